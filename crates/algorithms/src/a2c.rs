@@ -1,0 +1,106 @@
+//! Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016).
+
+use serde::{Deserialize, Serialize};
+use tallow_core::{Archive, Persist, Spaces, check};
+use tallow_models::loss::{squared_error, weighted_mean};
+use tallow_models::{Result, values};
+
+use crate::on_policy::{
+    Collector, CriticSettings, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, OptimizerKind, Terms,
+    standardize,
+};
+use crate::{Algorithm, Context, Setup};
+
+/// The settings of A2C. Its chains are `actor` and `critic`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct A2cSettings {
+    /// The optimizer and the network.
+    #[serde(flatten)]
+    pub on_policy: OnPolicySettings,
+    /// The rollout and the critic.
+    #[serde(flatten)]
+    pub critic: CriticSettings,
+    /// Give every step a sliding return of this many rewards, in place of rollouts and GAE; or `none`.
+    pub return_steps: Option<usize>,
+    /// Rows in one update with `return_steps`; `none` is `n_steps` × `n_envs`.
+    pub batch_size: Option<usize>,
+}
+
+impl Default for A2cSettings {
+    fn default() -> Self {
+        Self {
+            on_policy: OnPolicySettings {
+                learning_rate: 7e-4.into(),
+                optimizer: OptimizerKind::Rmsprop,
+                ..Default::default()
+            },
+            critic: CriticSettings {
+                n_steps: 5,
+                gae_lambda: 1.0,
+                vf_coef: 0.5,
+                normalize_advantage: false,
+                shared_trunk: false,
+            },
+            return_steps: None,
+            batch_size: None,
+        }
+    }
+}
+
+impl Algorithm for A2cSettings {
+    type Agent = OnPolicy<A2c>;
+
+    fn for_spaces(spaces: &Spaces) -> Self {
+        let mut settings = Self::default();
+        settings.critic.shared_trunk = settings.on_policy.network.fit(spaces);
+        settings
+    }
+
+    fn build(&self, setup: Setup) -> Result<Self::Agent> {
+        let (CriticSettings { n_steps, gae_lambda, normalize_advantage, .. }, gamma) =
+            (self.critic.clone(), self.on_policy.gamma);
+        OnPolicy::new(setup, &self.on_policy, Some(&self.critic), A2c { normalize_advantage }, |setup| {
+            if self.return_steps.is_some() {
+                let rows = self.batch_size.unwrap_or(n_steps.saturating_mul(setup.lanes));
+                return Collector::returns(self.return_steps, rows, gamma, setup);
+            }
+            self.batch_size.map_or(Ok(()), |rows| {
+                check::require("batch_size", rows, false, "none unless `return_steps` is set")
+            })?;
+            Collector::rollout(n_steps, gamma, gae_lambda, setup)
+        })
+    }
+}
+
+/// The learner of A2C.
+pub struct A2c {
+    normalize_advantage: bool,
+}
+
+impl Learner for A2c {
+    /// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
+    fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
+        let backend = context.backend;
+        let [output, value] = model.network.forward(&experience.obs)?;
+        let Estimates { mut advantages, returns } =
+            experience.estimates(&values(&value)?, &model.values(&experience.final_obs)?, context)?;
+        if self.normalize_advantage {
+            standardize(&mut advantages);
+        }
+
+        let policy = model.distribution(output)?;
+        let terms = Terms {
+            objective: weighted_mean(&policy.log_prob(&experience.action)?, &backend.column(&advantages)?, backend)?,
+            value_loss: Some(squared_error(&value, &backend.column(&returns)?, None, backend)?),
+            policy: &policy,
+        };
+        model.log(&terms, "train/policy_loss", context)?;
+        model.step(&terms, context)
+    }
+}
+
+impl Persist for A2c {
+    fn persist(&mut self, _: &mut Archive<'_>) -> tallow_core::Result<()> {
+        Ok(())
+    }
+}

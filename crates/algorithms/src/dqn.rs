@@ -1,0 +1,184 @@
+//! Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016) and
+//! dueling networks (Wang et al. 2016) as settings.
+
+use serde::{Deserialize, Serialize};
+use tallow_core::{Archive, Metrics, Persist, Progress, Spaces, check, mean_and_variance};
+use tallow_models::distribution::argmax;
+use tallow_models::loss::{huber, select};
+use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor};
+
+use crate::munchausen::SoftBackup;
+use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
+use crate::{Algorithm, Context, NetworkSettings, Setup};
+
+/// The settings of DQN. Its chain is `q`, or `advantage` and `value` when dueling.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct DqnSettings {
+    /// The buffer and the update ratio.
+    #[serde(flatten)]
+    pub off_policy: OffPolicySettings,
+    /// The Q-network.
+    #[serde(flatten)]
+    pub network: NetworkSettings,
+    /// Environment steps between updates of the target network.
+    pub target_update_interval: u64,
+    /// The share of the run over which ε falls.
+    pub exploration_fraction: f64,
+    /// The chance of a random action at the start.
+    pub exploration_initial_eps: f64,
+    /// The chance of a random action once it has fallen.
+    pub exploration_final_eps: f64,
+    /// The largest norm of a gradient, or `none`.
+    pub max_grad_norm: Option<f64>,
+    /// Adam's ε.
+    pub optimizer_epsilon: f64,
+    /// Let the online network pick the next action, and the target network value it.
+    pub double: bool,
+    /// Learn the state's value and each action's advantage in separate branches.
+    pub dueling: bool,
+}
+
+impl Default for DqnSettings {
+    fn default() -> Self {
+        Self {
+            off_policy: OffPolicySettings {
+                learning_rate: 1e-4.into(),
+                batch_size: 32,
+                train_freq: 4,
+                tau: 1.0,
+                ..Default::default()
+            },
+            network: NetworkSettings::new(&[64, 64], Activation::Relu),
+            target_update_interval: 10_000,
+            exploration_fraction: 0.1,
+            exploration_initial_eps: 1.0,
+            exploration_final_eps: 0.05,
+            max_grad_norm: Some(10.0),
+            optimizer_epsilon: 1e-8,
+            double: false,
+            dueling: false,
+        }
+    }
+}
+
+impl Algorithm for DqnSettings {
+    type Agent = OffPolicy<Dqn>;
+
+    fn for_spaces(spaces: &Spaces) -> Self {
+        let mut settings = Self::default();
+        settings.network.fit(spaces);
+        settings
+    }
+
+    fn build(&self, setup: Setup) -> Result<Self::Agent> {
+        OffPolicy::new(setup, &self.off_policy, &self.network, |setup| Dqn::new(self, None, setup))
+    }
+}
+
+/// The learner of DQN, Soft-DQN and Munchausen DQN, which differ only in their targets.
+pub struct Dqn {
+    settings: DqnSettings,
+    soft: Option<SoftBackup>,
+    pub(crate) online: Network,
+    pub(crate) target: Network,
+    optimizer: Optimizer,
+}
+
+impl Dqn {
+    pub(crate) fn new(settings: &DqnSettings, soft: Option<SoftBackup>, setup: &mut Setup) -> Result<Self> {
+        setup.require_actions("DQN", true)?;
+        check::nonzero("target_update_interval", settings.target_update_interval)?;
+        check::fraction("exploration_fraction", settings.exploration_fraction)?;
+        check::fraction("exploration_initial_eps", settings.exploration_initial_eps)?;
+        check::fraction("exploration_final_eps", settings.exploration_final_eps)?;
+        check::positive("optimizer_epsilon", settings.optimizer_epsilon)?;
+        let actions = setup.spaces.action.units();
+        let heads: &[_] = if settings.dueling { &[("advantage", actions), ("value", 1)] } else { &[("q", actions)] };
+        let online = setup.network(settings.network.architecture(&setup.spaces.obs, 0, heads)?, &Init::Uniform)?;
+        let optimizer = Optimizer::new([&online], Rule::adam(settings.optimizer_epsilon), &setup.backend)?
+            .clipped(settings.max_grad_norm)?;
+        Ok(Self { settings: settings.clone(), soft, target: online.copy()?, online, optimizer })
+    }
+
+    /// Q(s, ·) by the online network, for encoded observations.
+    pub fn q_values(&self, obs: &Tensor) -> Result<Tensor> {
+        self.q(&self.online, obs)
+    }
+
+    /// With dueling branches, Q = V + A − mean A.
+    fn q(&self, network: &Network, obs: &Tensor) -> Result<Tensor> {
+        if !self.settings.dueling {
+            return network.forward(obs).map(|[q]| q);
+        }
+        let [advantage, value] = network.forward(obs)?;
+        Ok(advantage.broadcast_add(&(value - advantage.mean_keepdim(1)?)?)?)
+    }
+
+    /// y = r + d·Q̄(s′, argmax Q̄(s′, ·)); in double Q-learning the argmax is the online network's.
+    fn td_target(&self, batch: &Batch, context: &Context<'_>) -> Result<Tensor> {
+        let target_q = |obs| Ok(self.q(&self.target, obs)?.detach());
+        if let Some(soft) = &self.soft {
+            return soft.td_target(batch, target_q, context.backend);
+        }
+        let next_q = target_q(&batch.next_obs)?;
+        let picker = if self.settings.double { &self.q_values(&batch.next_obs)?.detach() } else { &next_q };
+        batch.target(&select(&next_q, &picker.argmax_keepdim(1)?, context.backend)?)
+    }
+
+    fn epsilon(&self, progress: Progress) -> f64 {
+        let DqnSettings { exploration_fraction, exploration_initial_eps: first, exploration_final_eps: last, .. } =
+            self.settings;
+        if progress.fraction() >= exploration_fraction {
+            last
+        } else {
+            first + (last - first) * progress.fraction() / exploration_fraction
+        }
+    }
+}
+
+/// The mean of the best value less the second best.
+fn action_gap(q: &Tensor) -> Result<f64> {
+    let mut rows = q.to_vec2::<f32>()?;
+    rows.iter_mut().for_each(|row| row.sort_unstable_by(|a, b| b.total_cmp(a)));
+    Ok(mean_and_variance(rows.iter().map(|row| row[0] - row.get(1).unwrap_or(&row[0]))).0)
+}
+
+impl Learner for Dqn {
+    fn actor(&self) -> &Network {
+        &self.online
+    }
+
+    fn explore(&self, q: &[f32], Explorer { progress, rng, .. }: Explorer<'_>, action: &mut [f32]) {
+        action[0] = if rng.chance(self.epsilon(progress)) { rng.below(q.len()) } else { argmax(q) } as f32;
+    }
+
+    fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
+        let target = self.td_target(batch, context)?;
+        let all_q = self.q_values(&batch.obs)?;
+        let q = select(&all_q, &batch.action, context.backend)?;
+        let loss = huber(&q, &target, Some(&batch.weight), context.backend)?;
+        self.optimizer.minimize(&loss, context.learning_rate)?;
+
+        context.log("train/loss", &loss)?;
+        context.log("train/mean_q", &q)?;
+        context.log_with("train/action_gap", || action_gap(&all_q))?;
+        Ok((target - q.detach())?)
+    }
+
+    fn after_step(&mut self, progress: Progress, log: Option<&mut Metrics>) -> Result<()> {
+        if let Some(log) = log {
+            log.record("rollout/exploration_rate", self.epsilon(progress));
+        }
+        if progress.crossed(self.settings.target_update_interval) {
+            self.target.follow(&self.online, self.settings.off_policy.tau)?;
+        }
+        Ok(())
+    }
+}
+
+impl Persist for Dqn {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
+        archive.expect("soft targets", &self.soft.is_some())?;
+        archive.parts([&mut self.target, &mut self.optimizer])
+    }
+}

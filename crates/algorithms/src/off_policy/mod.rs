@@ -1,0 +1,232 @@
+//! What all off-policy algorithms share: warm-up, the buffer, the update ratio and priorities.
+
+mod explorer;
+mod settings;
+
+use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Rng, Status, Steps, check};
+use tallow_models::{Encoder, Network, NetworkPolicy, Result, Tensor, values};
+use tallow_replay::{Replay, Sampling};
+
+use self::explorer::ColouredNoise;
+pub use self::explorer::Explorer;
+pub use self::settings::OffPolicySettings;
+use crate::context::action_tensor;
+use crate::reward_scale::RewardScale;
+use crate::{Context, NetworkSettings, Setup};
+
+/// Transitions as tensors. Every value that is one number for each row is a column, `[rows, 1]`.
+#[non_exhaustive]
+pub struct Batch {
+    /// The networks' input.
+    pub obs: Tensor,
+    /// `u32` indices, or values within ±1.
+    pub action: Tensor,
+    /// The discounted sum of the transition's k rewards.
+    pub reward: Tensor,
+    /// γ^k, or 0 after termination.
+    pub discount: Tensor,
+    /// The networks' input k steps later.
+    pub next_obs: Tensor,
+    /// The importance weight; 1 under uniform sampling.
+    pub weight: Tensor,
+}
+
+impl Batch {
+    /// `reward + discount · next_value`, through which no gradient flows.
+    pub fn target(&self, next_value: &Tensor) -> Result<Tensor> {
+        Ok((&self.reward + (&self.discount * next_value.detach())?)?)
+    }
+}
+
+/// The part of an off-policy algorithm that is its own.
+pub trait Learner: Persist + Send {
+    /// The network whose first branch chooses actions. Continuous ones are the tanh of its first outputs.
+    fn actor(&self) -> &Network;
+
+    /// Chooses one lane's action, an index or values within ±1, from that branch's `output`.
+    fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]);
+
+    /// Learns from one batch, and returns its TD errors.
+    fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor>;
+
+    /// The correlation of [`Explorer::noise`] from one step to the next.
+    fn noise_correlation(&self) -> f64 {
+        0.0
+    }
+
+    /// Runs after every vector step, before any updates. `log` is given when a report is due.
+    fn after_step(&mut self, _progress: Progress, _log: Option<&mut Metrics>) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// An [`Agent`] made of a [`Learner`] and a replay buffer.
+pub struct OffPolicy<L> {
+    learner: L,
+    settings: OffPolicySettings,
+    policy: NetworkPolicy,
+    replay: Replay,
+    sampled: tallow_replay::Batch,
+    reward_scale: Option<RewardScale>,
+    noise: ColouredNoise,
+    exploration: Rng,
+    sampling: Rng,
+    /// The latest actions, before they were scaled for the environment.
+    actions: Vec<f32>,
+    steps_since_round: u64,
+    updates: u64,
+    metrics: Metrics,
+}
+
+impl<L: Learner> OffPolicy<L> {
+    /// Checks the shared settings, then has `make_learner` build its networks from the setup.
+    pub fn new(
+        mut setup: Setup,
+        settings: &OffPolicySettings,
+        network: &NetworkSettings,
+        make_learner: impl FnOnce(&mut Setup) -> Result<L>,
+    ) -> Result<Self> {
+        setup.spaces.validate()?;
+        let replay = settings.replay_settings(setup.lanes)?;
+        setup.reserve("`buffer_size`", replay.estimated_bytes(&setup.spaces))?;
+        setup.reserve_batch("`batch_size`", settings.batch_size)?;
+        let learner = make_learner(&mut setup)?;
+        setup.finish()?;
+        let correlation = learner.noise_correlation();
+        check::require("noise_correlation", correlation, (0.0..1.0).contains(&correlation), "at least 0 and below 1")?;
+
+        let Setup { spaces, lanes, seed, .. } = setup;
+        let noise_width = if spaces.action.choices().is_some() { 0 } else { spaces.action.width() };
+        Ok(Self {
+            policy: NetworkPolicy::new(&spaces, Encoder::new(&spaces.obs, network.normalize), learner.actor(), true)?,
+            learner,
+            settings: settings.clone(),
+            replay: Replay::new(&spaces, replay)?,
+            sampled: tallow_replay::Batch::default(),
+            reward_scale: network.normalize.then(|| RewardScale::new(lanes, settings.gamma)),
+            noise: ColouredNoise::new(lanes, noise_width, correlation),
+            exploration: seed.stream("exploration").rng(),
+            sampling: seed.stream("sampling").rng(),
+            actions: vec![0.0; lanes * spaces.action.width()],
+            steps_since_round: 0,
+            updates: 0,
+            metrics: Metrics::default(),
+        })
+    }
+
+    /// The algorithm's own part.
+    pub fn learner(&self) -> &L {
+        &self.learner
+    }
+
+    fn sample(&mut self) -> Result<Batch> {
+        self.replay.sample(self.settings.batch_size, &mut self.sampling, &mut self.sampled)?;
+        if let Some(scale) = &self.reward_scale {
+            scale.apply(&mut self.sampled.reward, self.settings.n_steps);
+        }
+        let (sampled, backend) = (&self.sampled, self.learner.actor().backend());
+        Ok(Batch {
+            obs: self.policy.encoder.tensor(sampled.obs.view(), backend)?,
+            action: action_tensor(&sampled.action, self.policy.spaces(), backend)?,
+            reward: backend.column(&sampled.reward)?,
+            discount: backend.column(&sampled.discount)?,
+            next_obs: self.policy.encoder.tensor(sampled.next_obs.view(), backend)?,
+            weight: backend.column(&sampled.weight)?,
+        })
+    }
+
+    fn update(&mut self, progress: Progress, logged: bool) -> Result<()> {
+        let batch = self.sample()?;
+        let mut context = Context {
+            progress,
+            learning_rate: self.settings.learning_rate.at(progress),
+            backend: self.policy.network().backend(),
+            metrics: logged.then_some(&mut self.metrics),
+            normal: &mut || self.sampling.normal(),
+        };
+        let td_error = self.learner.update(&batch, &mut context)?;
+        context.log_with("train/learning_rate", || Ok(self.settings.learning_rate.at(progress)))?;
+        self.updates = self.updates.saturating_add(1);
+        if self.settings.replay != Sampling::Uniform {
+            let priorities: Vec<_> = values(&td_error)?.into_iter().map(f32::abs).collect();
+            self.replay.update_priorities(&self.sampled.ids, &priorities)?;
+        }
+        Ok(())
+    }
+}
+
+impl<L: Learner> Agent for OffPolicy<L> {
+    fn policy(&mut self) -> &mut dyn Policy {
+        &mut self.policy
+    }
+
+    fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
+        let (spaces, rng) = (self.policy.spaces(), &mut self.exploration);
+        spaces.check_obs("obs", obs, self.replay.settings().lanes)?;
+        check::length("actions", actions.len(), self.actions.len())?;
+        if progress.env_steps < self.settings.learning_starts {
+            let choices = spaces.action.choices();
+            self.actions.fill_with(|| match choices {
+                Some(choices) => rng.below(choices) as f32,
+                None => rng.uniform(-1.0, 1.0) as f32,
+            });
+        } else {
+            let lanes = self.actions.chunks_exact_mut(spaces.action.width());
+            for (lane, (action, output)) in lanes.zip(self.policy.outputs(obs)?).enumerate() {
+                let noise = self.noise.next(lane, rng);
+                self.learner.explore(output, Explorer { progress, rng, noise }, action);
+            }
+        }
+        actions.copy_from_slice(&self.actions);
+        self.policy.spaces().action.scale_from_unit(actions);
+        Ok(())
+    }
+
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
+        let mut own = *steps;
+        own.action = &self.actions;
+        self.replay.push(&own)?;
+        self.policy.encoder.observe(steps.obs);
+        self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
+        self.noise.end_episodes(steps.status.iter().copied());
+        self.learner.after_step(progress, (progress.env_steps >= progress.report_at).then_some(&mut self.metrics))?;
+
+        let OffPolicySettings { train_freq, gradient_steps, learning_starts, importance_exponent, .. } = self.settings;
+        self.steps_since_round = self.steps_since_round.saturating_add(1) % train_freq;
+        if self.steps_since_round != 0 || progress.env_steps <= learning_starts || self.replay.is_empty() {
+            return Ok(());
+        }
+        self.replay.set_importance_exponent(1.0 - (1.0 - importance_exponent) * (1.0 - progress.fraction()))?;
+        let round_steps = train_freq.saturating_mul(steps.reward.len() as u64);
+        let updates = u64::try_from(gradient_steps).unwrap_or(round_steps);
+        for update in 1..=updates {
+            self.update(progress, update == updates && progress.reports_within(round_steps))?;
+        }
+        Ok(())
+    }
+
+    fn truncate_episodes(&mut self) -> tallow_core::Result<()> {
+        self.replay.truncate_episodes();
+        self.reward_scale.iter_mut().for_each(RewardScale::truncate_episodes);
+        self.noise.end_episodes(std::iter::repeat(Status::Truncated));
+        Ok(())
+    }
+
+    fn updates(&self) -> u64 {
+        self.updates
+    }
+
+    fn report(&mut self, row: &mut Metrics) {
+        row.append(&mut self.metrics);
+    }
+}
+
+impl<L: Learner> Persist for OffPolicy<L> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
+        archive.value("steps since the last round", &mut self.steps_since_round)?;
+        archive.value("updates", &mut self.updates)?;
+        archive.value("unreported scalars", &mut self.metrics)?;
+        let Self { learner, policy, reward_scale, noise, exploration, sampling, replay, .. } = self;
+        archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])
+    }
+}

@@ -1,0 +1,87 @@
+use serde::{Deserialize, Serialize};
+use tallow_core::{Result, Schedule, check};
+use tallow_replay::{Replay, ReplaySettings, Sampling};
+
+/// How an off-policy algorithm stores experience, and when it learns from it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OffPolicySettings {
+    /// Adam's step size: a number, or `lin_X` to fall from X to 0.
+    pub learning_rate: Schedule,
+    /// The discount for each step.
+    pub gamma: f64,
+    /// Transitions in one update.
+    pub batch_size: usize,
+    /// The most transitions kept, over all environments.
+    pub buffer_size: usize,
+    /// Environment steps of random actions before learning begins.
+    pub learning_starts: u64,
+    /// Vector steps between rounds of updates.
+    pub train_freq: u64,
+    /// Updates in each round; -1 for one per environment step.
+    pub gradient_steps: i64,
+    /// The most rewards summed into one target.
+    pub n_steps: usize,
+    /// The Polyak rate of target networks; 1 copies them.
+    pub tau: f64,
+    /// How transitions are drawn: `uniform`, `proportional` or `rank`.
+    pub replay: Sampling,
+    /// How strongly priorities count (α), from 0 to 1.
+    pub priority_exponent: f64,
+    /// The importance weights' exponent (β) at the start. It rises to 1 by the end.
+    pub importance_exponent: f64,
+    /// Added to each proportional priority.
+    pub priority_epsilon: f64,
+}
+
+impl Default for OffPolicySettings {
+    fn default() -> Self {
+        let ReplaySettings { capacity, gamma, n_steps, sampling, priority_exponent, priority_epsilon, .. } =
+            ReplaySettings::new(1_000_000);
+        Self {
+            learning_rate: 3e-4.into(),
+            gamma,
+            batch_size: 256,
+            buffer_size: capacity,
+            learning_starts: 100,
+            train_freq: 1,
+            gradient_steps: 1,
+            n_steps,
+            tau: 0.005,
+            replay: sampling,
+            priority_exponent,
+            importance_exponent: 0.4,
+            priority_epsilon,
+        }
+    }
+}
+
+impl OffPolicySettings {
+    /// Checks every setting, and returns the buffer's.
+    pub(super) fn replay_settings(&self, lanes: usize) -> Result<ReplaySettings> {
+        check::positive("learning_rate", self.learning_rate.initial())?;
+        check::fraction("gamma", self.gamma)?;
+        check::count("batch_size", self.batch_size, Replay::MAX_BATCH_SIZE)?;
+        check::count("buffer_size", self.buffer_size, ReplaySettings::MAX_CAPACITY)?;
+        check::nonzero("train_freq", self.train_freq)?;
+        check::require(
+            "gradient_steps",
+            self.gradient_steps,
+            self.gradient_steps >= 1 || self.gradient_steps == -1,
+            "at least 1, or -1",
+        )?;
+        check::require("tau", self.tau, self.tau > 0.0 && self.tau <= 1.0, "above 0 and at most 1")?;
+        check::fraction("importance_exponent", self.importance_exponent)?;
+        let Self { buffer_size, n_steps, gamma, replay, priority_exponent, priority_epsilon, .. } = *self;
+        let settings = ReplaySettings {
+            capacity: buffer_size,
+            lanes,
+            n_steps,
+            gamma,
+            sampling: replay,
+            priority_exponent,
+            priority_epsilon,
+        };
+        settings.validate()?;
+        Ok(settings)
+    }
+}

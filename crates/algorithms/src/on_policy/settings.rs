@@ -1,0 +1,114 @@
+use serde::{Deserialize, Serialize};
+use tallow_core::{Result, Schedule, check};
+use tallow_models::{Activation, Rule};
+
+use crate::NetworkSettings;
+
+/// What REINFORCE, A2C and PPO have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct OnPolicySettings {
+    /// The optimizer's step size: a number, or `lin_X` to fall from X to 0.
+    pub learning_rate: Schedule,
+    /// The discount for each step.
+    pub gamma: f64,
+    /// The weight of the entropy bonus.
+    pub ent_coef: f64,
+    /// The largest norm of a gradient, or `none`.
+    pub max_grad_norm: Option<f64>,
+    /// `adam`, `rmsprop` (PyTorch's) or `rmsprop_tf` (TensorFlow's).
+    pub optimizer: OptimizerKind,
+    /// The optimizer's ε.
+    pub optimizer_epsilon: f64,
+    /// Start from orthogonal weights and a nearly uniform policy, or else from PyTorch's default.
+    pub ortho_init: bool,
+    /// How continuous actions spread: `log_std` or `softplus`.
+    pub gaussian_head: GaussianHead,
+    /// Where `log_std` starts.
+    pub log_std_init: f64,
+    /// The shape of the network.
+    #[serde(flatten)]
+    pub network: NetworkSettings,
+}
+
+impl Default for OnPolicySettings {
+    fn default() -> Self {
+        Self {
+            learning_rate: 3e-4.into(),
+            gamma: 0.99,
+            ent_coef: 0.0,
+            max_grad_norm: Some(0.5),
+            optimizer: OptimizerKind::Adam,
+            optimizer_epsilon: 1e-5,
+            ortho_init: true,
+            gaussian_head: GaussianHead::LogStd,
+            log_std_init: 0.0,
+            network: NetworkSettings::new(&[64, 64], Activation::Tanh),
+        }
+    }
+}
+
+impl OnPolicySettings {
+    pub(super) fn validate(&self) -> Result<()> {
+        check::positive("learning_rate", self.learning_rate.initial())?;
+        check::fraction("gamma", self.gamma)?;
+        check::non_negative("ent_coef", self.ent_coef)?;
+        check::positive("optimizer_epsilon", self.optimizer_epsilon)?;
+        check::require("log_std_init", self.log_std_init, self.log_std_init.abs() <= 20.0, "between -20 and 20")
+    }
+
+    pub(super) fn rule(&self) -> Rule {
+        let (decay, epsilon) = (0.99, self.optimizer_epsilon);
+        match self.optimizer {
+            OptimizerKind::Adam => Rule::adam(epsilon),
+            OptimizerKind::Rmsprop => Rule::RmsProp { decay, epsilon },
+            OptimizerKind::RmspropTf => Rule::RmsPropTf { decay, epsilon },
+        }
+    }
+}
+
+/// What A2C and PPO have in common.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CriticSettings {
+    /// Vector steps in one rollout.
+    pub n_steps: usize,
+    /// The decay (λ) of generalised advantage estimation.
+    pub gae_lambda: f64,
+    /// The weight of the value loss.
+    pub vf_coef: f64,
+    /// Standardise the advantages of each batch.
+    pub normalize_advantage: bool,
+    /// Let the actor and the critic share their dense layers. Convolutions are always shared.
+    pub shared_trunk: bool,
+}
+
+impl CriticSettings {
+    pub(super) fn validate(&self) -> Result<()> {
+        check::nonzero("n_steps", self.n_steps)?;
+        check::fraction("gae_lambda", self.gae_lambda)?;
+        check::non_negative("vf_coef", self.vf_coef)
+    }
+}
+
+/// The rule that turns gradients into steps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum OptimizerKind {
+    /// Adam.
+    Adam,
+    /// PyTorch's RMSprop.
+    Rmsprop,
+    /// TensorFlow's RMSprop, whose first steps are far smaller. Published Atari A2C uses it.
+    RmspropTf,
+}
+
+/// How a policy over continuous actions gets its mean and spread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum GaussianHead {
+    /// A linear mean, and one learned log-σ for each action whatever the state.
+    LogStd,
+    /// A tanh mean and a softplus variance, both from the network.
+    Softplus,
+}

@@ -1,0 +1,160 @@
+//! Proximal policy optimisation with the clipped objective (Schulman et al. 2017).
+
+use serde::{Deserialize, Serialize};
+use tallow_core::rand::seq::SliceRandom;
+use tallow_core::{Archive, Persist, Rng, Schedule, Spaces, check, mean_and_variance};
+use tallow_models::loss::{clipped_surrogate, squared_error};
+use tallow_models::{Result, Tensor, values};
+
+use crate::on_policy::{
+    Collector, CriticSettings, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Terms, standardize,
+};
+use crate::{Algorithm, Context, Setup};
+
+/// The rollout is first evaluated in parts of this many rows, which stay in cache.
+const EVALUATION_ROWS: usize = 512;
+
+/// The settings of PPO. Its chains are `actor` and `critic`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PpoSettings {
+    /// The optimizer and the network.
+    #[serde(flatten)]
+    pub on_policy: OnPolicySettings,
+    /// The rollout and the critic.
+    #[serde(flatten)]
+    pub critic: CriticSettings,
+    /// Rows in one minibatch.
+    pub batch_size: usize,
+    /// Passes over each rollout.
+    pub n_epochs: usize,
+    /// How far the probability ratio may move from 1 (ε): a number, or `lin_X` to fall from X to 0.
+    pub clip_range: Schedule,
+    /// Stop an update once the KL from the rollout's policy passes 1.5 times this; or `none`.
+    pub target_kl: Option<f64>,
+}
+
+impl Default for PpoSettings {
+    fn default() -> Self {
+        Self {
+            on_policy: OnPolicySettings::default(),
+            critic: CriticSettings {
+                n_steps: 2048,
+                gae_lambda: 0.95,
+                vf_coef: 0.5,
+                normalize_advantage: true,
+                shared_trunk: false,
+            },
+            batch_size: 64,
+            n_epochs: 10,
+            clip_range: 0.2.into(),
+            target_kl: None,
+        }
+    }
+}
+
+impl Algorithm for PpoSettings {
+    type Agent = OnPolicy<Ppo>;
+
+    fn for_spaces(spaces: &Spaces) -> Self {
+        let mut settings = Self::default();
+        settings.critic.shared_trunk = settings.on_policy.network.fit(spaces);
+        settings
+    }
+
+    fn build(&self, setup: Setup) -> Result<Self::Agent> {
+        check::nonzero("batch_size", self.batch_size)?;
+        check::nonzero("n_epochs", self.n_epochs)?;
+        check::positive("clip_range", self.clip_range.initial())?;
+        self.target_kl.map_or(Ok(()), |limit| check::positive("target_kl", limit))?;
+        let learner = Ppo { settings: self.clone(), shuffling: setup.seed.stream("sampling").rng() };
+        OnPolicy::new(setup, &self.on_policy, Some(&self.critic), learner, |setup| {
+            Collector::rollout(self.critic.n_steps, self.on_policy.gamma, self.critic.gae_lambda, setup)
+        })
+    }
+}
+
+/// The learner of PPO.
+pub struct Ppo {
+    settings: PpoSettings,
+    shuffling: Rng,
+}
+
+/// ln π(a|s) and V(s) for each row, before any step.
+fn evaluate(model: &Model, experience: &Experience<'_>) -> Result<(Vec<f32>, Vec<f32>)> {
+    let (rows, mut log_probs, mut state_values) = (experience.reward.len(), Vec::new(), Vec::new());
+    for start in (0..rows).step_by(EVALUATION_ROWS) {
+        let part = |tensor: &Tensor| tensor.narrow(0, start, EVALUATION_ROWS.min(rows - start));
+        let [output, value] = model.network.evaluate(&part(&experience.obs)?, None)?;
+        log_probs.extend(values(&model.distribution(output)?.log_prob(&part(&experience.action)?)?)?);
+        state_values.extend(values(&value)?);
+    }
+    Ok((log_probs, state_values))
+}
+
+/// Schulman's estimate mean(ρ − 1 − ln ρ) of the KL, and the share of ratios ρ that are clipped.
+fn drift(log_prob: &Tensor, old_log_probs: &[f32], clip_range: f64) -> Result<(f64, f64)> {
+    let log_ratios: Vec<_> =
+        values(log_prob)?.iter().zip(old_log_probs).map(|(new, old)| f64::from(new - old)).collect();
+    let (kl, _) = mean_and_variance(log_ratios.iter().map(|log_ratio| log_ratio.exp_m1() - log_ratio));
+    let (clipped, _) = mean_and_variance(log_ratios.iter().map(|log_ratio| log_ratio.exp_m1().abs() > clip_range));
+    Ok((kl, clipped))
+}
+
+impl Learner for Ppo {
+    fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
+        let (settings, backend) = (&self.settings, context.backend);
+        let clip_range = settings.clip_range.at(context.progress);
+        let (old_log_probs, old_values) = evaluate(model, experience)?;
+        let Estimates { advantages, returns } =
+            experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?;
+
+        let mut order: Vec<u32> = (0..returns.len() as u32).collect();
+        for epoch in 1..=settings.n_epochs {
+            order.shuffle(&mut self.shuffling);
+            for (index, rows) in order.chunks(settings.batch_size).enumerate() {
+                let ids = Tensor::new(rows, backend.device())?;
+                let [old_log_probs, mut advantages, returns] = [&old_log_probs, &advantages, &returns]
+                    .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
+                if settings.critic.normalize_advantage {
+                    standardize(&mut advantages);
+                }
+
+                let [output, value] = model.network.forward(&experience.obs.index_select(&ids, 0)?)?;
+                let policy = model.distribution(output)?;
+                let log_prob = policy.log_prob(&experience.action.index_select(&ids, 0)?)?;
+                let terms = Terms {
+                    objective: clipped_surrogate(
+                        &log_prob,
+                        &backend.column(&old_log_probs)?,
+                        &backend.column(&advantages)?,
+                        clip_range,
+                        backend,
+                    )?,
+                    value_loss: Some(squared_error(&value, &backend.column(&returns)?, None, backend)?),
+                    policy: &policy,
+                };
+
+                let drift = || drift(&log_prob, &old_log_probs, clip_range);
+                let too_far = settings.target_kl.map_or(Ok(false), |limit| drift().map(|(kl, _)| kl > 1.5 * limit))?;
+                // The first minibatch of the last epoch is the latest that is sure to be full.
+                if too_far || (epoch == settings.n_epochs && index == 0) {
+                    model.log(&terms, "train/policy_gradient_loss", context)?;
+                    context.log_with("train/approx_kl", || Ok(drift()?.0))?;
+                    context.log_with("train/clip_fraction", || Ok(drift()?.1))?;
+                    context.log_with("train/clip_range", || Ok(clip_range))?;
+                }
+                if too_far {
+                    return Ok(());
+                }
+                model.step(&terms, context)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Persist for Ppo {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
+        self.shuffling.persist(archive)
+    }
+}

@@ -1,0 +1,91 @@
+//! Values worked by hand.
+
+use tallow_core::mean_and_variance;
+use tallow_models::distribution::Categorical;
+use tallow_models::{Tensor, values};
+
+use super::{backends, load, logged};
+use crate::off_policy::Batch;
+use crate::soft::Proposal;
+use crate::*;
+
+#[test]
+fn munchausen_targets() {
+    let munchausen = MunchausenSettings::default();
+    let cases = [
+        (&munchausen, [1.0, 0.97], [2.0, 2.06], 0.99, 3.007712),
+        (&munchausen, [1.0, 0.97], [2.0, 2.06], 0.0, 0.964542),
+        (&munchausen.clone().soft(), [1.0, 0.97], [2.0, 2.06], 0.99, 3.04317),
+        (&munchausen, [1000.0, 0.0], [1000.0, 0.0], 0.99, 990.1),
+    ];
+    for backend in backends() {
+        for (settings, q, next_q, discount, expected) in cases {
+            // The observations stand for their own values.
+            let [obs, next_obs] = [q, next_q].map(|q| backend.tensor(&q, (1, 2)).unwrap());
+            let [reward, discount, weight] = [1.0, discount, 1.0].map(|value| backend.column(&[value]).unwrap());
+            let batch = Batch {
+                obs,
+                action: Tensor::new(&[[1_u32]], backend.device()).unwrap(),
+                reward,
+                discount,
+                next_obs,
+                weight,
+            };
+            let target =
+                values(&settings.backup().unwrap().td_target(&batch, |q| Ok(q.clone()), &backend).unwrap()).unwrap()[0];
+            assert!((target / expected - 1.0_f32).abs() < 1e-6, "{target} against {expected}");
+        }
+    }
+}
+
+#[test]
+fn discrete_soft_value_is_an_exact_expectation() {
+    for backend in backends() {
+        let [logits, q0, q1] =
+            [[0.0, 3_f32.ln()], [4.0, 9.0], [5.0, 8.0]].map(|row| backend.tensor(&row, (1, 2)).unwrap());
+        let proposal = Proposal::Every(Categorical::new(&logits, &backend).unwrap());
+        let value =
+            values(&proposal.soft_value([&q0, &q1], &backend.column(&[1.0]).unwrap(), &backend).unwrap()).unwrap()[0];
+        assert!((value - 7.562335).abs() < 1e-5, "{value}");
+    }
+}
+
+#[test]
+fn td3_draws_target_noise_for_each_row() {
+    let mut setup = Setup::for_spaces(&Spaces::new(Space::uniform(1, 0.0, 1.0), Space::uniform(1, -1.0, 1.0)), 1, 0);
+    let td3 = Td3::new(
+        &Td3Settings { network: NetworkSettings::new(&[], Activation::Relu), ..Default::default() },
+        &mut setup,
+    )
+    .unwrap();
+    load(&td3.target_actor, |_| vec![0.0]);
+    let (obs, mut rng) = (setup.backend.column(&[1.0; 4_096]).unwrap(), Seed(0).rng());
+    let actions =
+        values(&logged(&setup.backend, &mut || rng.normal(), |context| td3.smoothed_action(&obs, context)).0).unwrap();
+    let (_, variance) = mean_and_variance(actions.iter().copied());
+    let (covariance, _) = mean_and_variance(actions.windows(2).map(|pair| pair[0] * pair[1]));
+    assert!(
+        (variance.sqrt() - 0.198).abs() < 0.007 && (covariance / variance).abs() < 0.05,
+        "{variance}, {covariance}"
+    );
+    assert_eq!(actions.iter().fold(0.0, |most, action| action.abs().max(most)), 0.5);
+}
+
+#[test]
+fn the_target_network_syncs_between_rounds_of_training_too() {
+    use tallow_core::VecEnv;
+    for lanes in [1, 3, 4] {
+        let mut env = tallow_envs::Serial::new(lanes, tallow_envs::Probe::constant).unwrap();
+        let mut settings = DqnSettings { target_update_interval: 501, ..Default::default() };
+        (settings.off_policy.train_freq, settings.network.net_arch) = (10, vec![]);
+        let mut agent = settings.build(Setup::new(&env, 0)).unwrap();
+        let (mut progress, mut actions, mut targets) = (Progress::start(5_100), vec![0.0; lanes], Vec::new());
+        while progress.env_steps < progress.total_steps {
+            agent.explore(env.obs(), progress, &mut actions).unwrap();
+            progress.advance(lanes);
+            agent.learn(&env.step(&actions).unwrap(), progress).unwrap();
+            targets.push(values(&agent.learner().target.variables()[0]).unwrap());
+        }
+        assert_eq!(targets.windows(2).filter(|pair| pair[0] != pair[1]).count(), 10, "{lanes} lanes");
+    }
+}

@@ -1,0 +1,186 @@
+//! The parts of soft actor-critic, shared by its two forms and by discrete and continuous actions.
+//! TD3 uses the same twin critics.
+
+use tallow_core::{Archive, Auto, Persist, Space, check};
+use tallow_models::candle_core::DType;
+use tallow_models::distribution::{Categorical, SquashedSample};
+use tallow_models::loss::{select, soft_minimum, squared_error, sum_of_means, weighted_mean};
+use tallow_models::{Backend, Init, Network, Optimizer, Result, Rule, Tensor, Var};
+
+use crate::off_policy::{Batch, Explorer};
+use crate::{Context, NetworkSettings, Setup};
+
+/// The default target entropy for discrete actions, as a share of ln|A|.
+/// The often-quoted 0.98 allows hardly any preference, so α grows without bound.
+const DISCRETE_ENTROPY_SHARE: f64 = 0.5;
+
+/// A network with its own Adam.
+pub struct Trained {
+    pub network: Network,
+    pub optimizer: Optimizer,
+}
+
+impl Trained {
+    pub fn new(
+        settings: &NetworkSettings,
+        side_inputs: usize,
+        heads: &[(&str, usize)],
+        setup: &mut Setup,
+    ) -> Result<Self> {
+        let network = setup.network(settings.architecture(&setup.spaces.obs, side_inputs, heads)?, &Init::Uniform)?;
+        Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), &setup.backend)?, network })
+    }
+
+    /// Q₀ and Q₁. Each takes a continuous action as a side input, or has an output for each discrete one.
+    pub fn twin_critics(settings: &NetworkSettings, setup: &mut Setup) -> Result<Self> {
+        let action = &setup.spaces.action;
+        let (side_inputs, outputs) = action.choices().map_or((action.width(), 1), |choices| (0, choices));
+        Self::new(settings, side_inputs, &[("critic0", outputs), ("critic1", outputs)], setup)
+    }
+
+    /// Moves both critics toward `target` by `scale`·Σ mean w·(Qᵢ(s,a) − y)², and returns Q₀'s TD errors.
+    pub fn fit_twins(
+        &mut self,
+        batch: &Batch,
+        target: &Tensor,
+        scale: f64,
+        context: &mut Context<'_>,
+    ) -> Result<Tensor> {
+        let backend = context.backend;
+        let [q0, q1] = if batch.action.dtype() == DType::U32 {
+            let [q0, q1] = self.network.forward(&batch.obs)?;
+            [select(&q0, &batch.action, backend)?, select(&q1, &batch.action, backend)?]
+        } else {
+            self.network.forward_with(&batch.obs, Some(&batch.action))?
+        };
+        let error = |q| squared_error(q, target, Some(&batch.weight), backend);
+        let loss = sum_of_means([(scale, &error(&q0)?), (scale, &error(&q1)?)], backend)?;
+        self.optimizer.minimize(&loss, context.learning_rate)?;
+        context.log("train/critic_loss", &loss)?;
+        context.log("train/mean_q", &q0)?;
+        Ok((target - q0.detach())?)
+    }
+}
+
+/// What the policy would do in each state: every discrete action with its chance, or one continuous draw.
+pub enum Proposal {
+    Every(Categorical),
+    Drawn(SquashedSample),
+}
+
+impl Proposal {
+    /// The critics' side input.
+    pub fn action(&self) -> Option<&Tensor> {
+        if let Self::Drawn(sample) = self { Some(&sample.action) } else { None }
+    }
+
+    /// Both critics' values, with a gradient only where one can flow on to the policy.
+    pub fn judged_by(&self, critics: &Network, obs: &Tensor) -> Result<[Tensor; 2]> {
+        self.action().map_or_else(|| critics.evaluate(obs, None), |action| critics.forward_with(obs, Some(action)))
+    }
+
+    /// E[min Qᵢ(s,a) − α·ln π(a|s)], from the critics' values of this proposal.
+    pub fn soft_value(&self, q: [&Tensor; 2], alpha: &Tensor, backend: &Backend) -> Result<Tensor> {
+        match self {
+            Self::Every(policy) => policy.expectation(&soft_minimum(q, &policy.log_probs, alpha, backend)?),
+            Self::Drawn(sample) => soft_minimum(q, &sample.log_prob, alpha, backend),
+        }
+    }
+
+    /// E[−ln π(a|s)] over the batch, as a `[1, 1]` without a gradient.
+    fn entropy(&self) -> Result<Tensor> {
+        let (terms, sign) = match self {
+            Self::Every(policy) => (policy.entropy()?.detach(), 1.0),
+            Self::Drawn(sample) => (sample.log_prob.detach(), -1.0),
+        };
+        Ok((terms.sum_keepdim(0)? * (sign / terms.elem_count() as f64))?)
+    }
+}
+
+/// The stochastic policy and its temperature α.
+pub struct SoftActor {
+    pub policy: Trained,
+    action_space: Space,
+    pub log_alpha: Var,
+    /// The target entropy and α's optimizer, if α is learned.
+    tuning: Option<(f64, Optimizer)>,
+}
+
+impl SoftActor {
+    pub fn new(settings: &crate::SacSettings, setup: &mut Setup) -> Result<Self> {
+        let (action_space, backend) = (setup.spaces.action.clone(), &setup.backend);
+        settings.ent_coef.fixed().map_or(Ok(()), |alpha| check::non_negative("ent_coef", alpha))?;
+        check::positive("initial_ent_coef", settings.initial_ent_coef)?;
+        let alpha = settings.ent_coef.fixed().unwrap_or(settings.initial_ent_coef);
+        let log_alpha = Var::from_tensor(&backend.tensor(&[alpha.ln() as f32], (1, 1))?)?;
+        let target_entropy = target_entropy(settings.target_entropy, &action_space)?;
+        let tuning = match settings.ent_coef {
+            Auto::Auto => Some((target_entropy, Optimizer::new([&log_alpha], Rule::adam(1e-8), backend)?)),
+            Auto::Fixed(_) => None,
+        };
+        let outputs = action_space.choices().unwrap_or(2 * action_space.width());
+        Ok(Self {
+            policy: Trained::new(&settings.network, 0, &[("actor", outputs)], setup)?,
+            action_space,
+            log_alpha,
+            tuning,
+        })
+    }
+
+    pub fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
+        match self.action_space {
+            Space::Discrete(_) => action[0] = Categorical::draw(output, explorer.rng) as f32,
+            _ => SquashedSample::draw(output, explorer.noise, action),
+        }
+    }
+
+    /// The proposal that the policy network's `output` stands for.
+    pub fn propose(&self, [output]: [Tensor; 1], context: &mut Context<'_>) -> Result<Proposal> {
+        if self.action_space.choices().is_some() {
+            return Ok(Proposal::Every(Categorical::new(&output, context.backend)?));
+        }
+        let noise = context.noise((output.dim(0)?, self.action_space.width()))?;
+        Ok(Proposal::Drawn(SquashedSample::new(&output, &noise, context.backend)?))
+    }
+
+    pub fn alpha(&self) -> Result<Tensor> {
+        Ok(self.log_alpha.detach().exp()?)
+    }
+
+    /// The actor climbs `soft_value`, and ln α descends ln α·(entropy − target).
+    pub fn improve(&mut self, proposal: &Proposal, soft_value: &Tensor, context: &mut Context<'_>) -> Result<()> {
+        let loss = sum_of_means([(-1.0, soft_value)], context.backend)?;
+        self.policy.optimizer.minimize(&loss, context.learning_rate)?;
+        context.log("train/actor_loss", &loss)?;
+        if context.is_logged() {
+            context.log("train/ent_coef", &self.alpha()?)?;
+            context.log("train/entropy", &proposal.entropy()?)?;
+        }
+        if let Some((target, optimizer)) = &mut self.tuning {
+            let loss = weighted_mean(&self.log_alpha, &(proposal.entropy()? - *target)?, context.backend)?;
+            optimizer.minimize(&loss, context.learning_rate)?;
+            context.log("train/ent_coef_loss", &loss)?;
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a target that no policy can have, since α would chase it for ever.
+fn target_entropy(setting: Auto<f64>, space: &Space) -> tallow_core::Result<f64> {
+    let width = space.width() as f64;
+    let (default, lowest, highest) = match space.choices().map(|choices| (choices as f64).ln()) {
+        Some(uniform) => (DISCRETE_ENTROPY_SHARE * uniform, 0.0, uniform),
+        None => (-width, -50.0 * width, width * 2_f64.ln()),
+    };
+    let Auto::Fixed(target) = setting else { return Ok(default) };
+    let range = format!("above {lowest} and below {highest:.4}, the entropy of random actions");
+    check::require("target_entropy", target, lowest < target && target < highest, &range)?;
+    Ok(target)
+}
+
+impl Persist for SoftActor {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
+        self.policy.optimizer.persist(archive)?;
+        self.tuning.as_mut().map_or(Ok(()), |(_, optimizer)| optimizer.persist(archive))
+    }
+}

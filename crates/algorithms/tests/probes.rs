@@ -1,0 +1,298 @@
+//! Every algorithm on environments whose answers are known.
+
+use serde_json::{Value, json};
+use tallow_algorithms::models::{Network, Tensor, values};
+use tallow_algorithms::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
+use tallow_algorithms::*;
+use tallow_envs::{Action, Env, Obs, Outcome, Probe, Serial, Status, Steps, TimeLimit, VecEnv};
+
+/// An algorithm's defaults with small networks, and with `changes` where it has those settings.
+fn settings<A: Algorithm>(changes: &[Value]) -> A {
+    let mut settings = serde_json::to_value(A::default()).unwrap();
+    let quick = json!({"net_arch": [16], "learning_rate": 0.01, "gamma": 0.9, "buffer_size": 2_000, "target_update_interval": 1});
+    for (key, value) in [&quick].into_iter().chain(changes).flat_map(|changes| changes.as_object().unwrap()) {
+        settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone());
+    }
+    serde_json::from_value(settings).unwrap()
+}
+
+/// Trains on two lanes, and returns the last of each logged scalar. Every one must be finite.
+fn train<A: Algorithm, E: Env>(changes: &[Value], make: impl Fn() -> E, steps: u64) -> (A::Agent, Metrics) {
+    let mut env = Serial::new(2, make).unwrap();
+    let mut agent = settings::<A>(changes).build(Setup::new(&env, 0)).unwrap();
+    let (mut progress, mut logs, mut actions) =
+        (Progress::start(steps), Metrics::default(), vec![0.0; 2 * env.spaces().action.width()]);
+    while progress.env_steps < steps {
+        progress.report_at = (progress.env_steps + 1).next_multiple_of(steps / 4);
+        agent.explore(env.obs(), progress, &mut actions).unwrap();
+        progress.advance(2);
+        agent.learn(&env.step(&actions).unwrap(), progress).unwrap();
+        agent.report(&mut logs);
+        assert!(logs.iter().all(|(_, value)| value.is_finite()), "{logs:?}");
+    }
+    (agent, logs)
+}
+
+fn action(agent: &mut impl Agent, obs: f32) -> f32 {
+    let mut action = [0.0];
+    agent.policy().act(Obs::Floats(&[obs]), &mut action).unwrap();
+    action[0]
+}
+
+fn off_policy_variants() -> [Value; 3] {
+    [("uniform", 1), ("proportional", 3), ("rank", 2)]
+        .map(|(replay, n_steps)| json!({"replay": replay, "n_steps": n_steps, "batch_size": 32, "train_freq": 1}))
+}
+
+fn on_policy_variants() -> [Value; 2] {
+    let short = json!({"n_steps": 16, "n_epochs": 2, "learning_rate": "lin_0.01"});
+    let mut other = json!({"shared_trunk": true, "gaussian_head": "softplus", "normalize": true, "return_steps": 2, "batch_size": 32});
+    other.as_object_mut().unwrap().extend(short.as_object().unwrap().clone());
+    [short, other]
+}
+
+#[track_caller]
+fn learns_to_match<A: Algorithm>(variants: &[Value], steps: u64, bounds: Option<(f32, f32)>) {
+    for variant in variants {
+        let make = || bounds.map_or(Probe::matching(), |(low, high)| Probe::matching().continuous(low, high));
+        let (mut agent, _) = train::<A, _>(&[json!({"initial_ent_coef": 0.05}), variant.clone()], make, steps);
+        let choice = |action: f32| bounds.map_or(action, |(low, high)| 2.0 * (action - low) / (high - low) - 0.5);
+        let choices = [0.0, 1.0].map(|obs| choice(action(&mut agent, obs)));
+        assert!(
+            choices[0].abs() < 0.2 && (choices[1] - 1.0).abs() < 0.2,
+            "{}, {variant}: {choices:?}",
+            std::any::type_name::<A>()
+        );
+    }
+}
+
+#[test]
+fn every_algorithm_learns_an_action_that_depends_on_the_observation() {
+    let (off, on) = (off_policy_variants(), on_policy_variants());
+    learns_to_match::<DqnSettings>(&off, 1_000, None);
+    learns_to_match::<MunchausenSettings>(&off, 1_000, None);
+    learns_to_match::<Td3Settings>(
+        &off.clone().map(|mut variant| {
+            variant["learning_rate"] = 0.003.into();
+            variant["learning_starts"] = 500.into();
+            variant
+        }),
+        4_000,
+        Some((0.0, 10.0)),
+    );
+    for bounds in [None, Some((0.0, 10.0))] {
+        learns_to_match::<SacSettings>(&off, 2_000, bounds);
+        learns_to_match::<SacVSettings>(&off, 2_000, bounds);
+        learns_to_match::<ReinforceSettings>(&[json!({"batch_size": 32}), on[1].clone()], 20_000, bounds);
+        learns_to_match::<A2cSettings>(&on, 20_000, bounds);
+        learns_to_match::<PpoSettings>(&on, 20_000, bounds);
+    }
+}
+
+#[test]
+fn dqn_learns_the_true_values() {
+    let cases = [
+        (Probe::constant(), 0.0, [1.0; 2]),
+        (Probe::delayed(), 0.0, [0.9; 2]),
+        (Probe::bandit(), 0.0, [1.0, 0.0]),
+        (Probe::matching(), 1.0, [0.0, 1.0]),
+    ];
+    for (probe, obs, truth) in cases {
+        let (agent, _) =
+            train::<DqnSettings, _>(&[json!({"train_freq": 1, "learning_rate": "lin_0.01"})], || probe.clone(), 2_000);
+        let q = values(&agent.learner().q_values(&Backend::cpu().column(&[obs]).unwrap()).unwrap()).unwrap();
+        assert!(q.iter().zip(truth).all(|(q, truth)| (q - truth).abs() < 0.02), "{q:?} against {truth:?}");
+    }
+}
+
+/// The negative control: the endless probe, with its time limit reported as a real end.
+struct Mislabelled(Probe);
+
+impl Env for Mislabelled {
+    type Obs = f32;
+
+    fn spaces(&self) -> Spaces {
+        self.0.spaces()
+    }
+
+    fn reset(&mut self, rng: &mut Rng) {
+        self.0.reset(rng);
+    }
+
+    fn step(&mut self, action: Action, rng: &mut Rng) -> Outcome {
+        Outcome::new(1.0, self.0.step(action, rng).status.ends_episode())
+    }
+
+    fn observe(&self, obs: &mut [f32]) {
+        self.0.observe(obs);
+    }
+}
+
+#[test]
+fn a_time_limit_is_not_an_end() {
+    for variant in off_policy_variants() {
+        let changes = [variant, json!({"tau": 0.2, "ent_coef": 0.0, "temperature": 1e-3, "learning_rate": "lin_0.01"})];
+        let continuous = || Probe::endless().continuous(-1.0, 1.0);
+        let logs = [
+            train::<DqnSettings, _>(&changes, Probe::endless, 4_000).1,
+            train::<MunchausenSettings, _>(&changes, Probe::endless, 4_000).1,
+            train::<SacSettings, _>(&changes, Probe::endless, 4_000).1,
+            train::<SacVSettings, _>(&changes, continuous, 4_000).1,
+            train::<Td3Settings, _>(&changes, continuous, 4_000).1,
+        ];
+        let learned = logs.map(|logs| logs.get("train/mean_q").unwrap());
+        assert!(learned.iter().all(|value| (value - 10.0).abs() < 0.2), "{learned:?}");
+    }
+    let changes = [json!({"ent_coef": 0.0, "tau": 0.2, "learning_rate": "lin_0.01"})];
+    let faulty =
+        train::<SacSettings, _>(&changes, || Mislabelled(Probe::endless()), 4_000).1.get("train/mean_q").unwrap();
+    assert!((faulty - 3.6).abs() < 0.2, "{faulty}");
+
+    // Only a value of 10 leaves no error; under the fault, returns vary and some error always remains.
+    for changes in [json!({"n_steps": 16}), json!({"n_steps": 16, "return_steps": 3})] {
+        let changes = [changes, json!({"learning_rate": "lin_0.02", "ortho_init": false})];
+        let errors = [
+            train::<A2cSettings, _>(&changes, Probe::endless, 40_000).1,
+            train::<PpoSettings, _>(&changes, Probe::endless, 12_000).1,
+            train::<A2cSettings, _>(&changes, || Mislabelled(Probe::endless()), 40_000).1,
+        ]
+        .map(|logs| logs.get("train/value_loss").unwrap());
+        assert!(errors[0] < 0.01 && errors[1] < 0.01 && errors[2] > 0.5, "{errors:?}");
+    }
+}
+
+#[test]
+fn discrete_sac_finds_the_temperature_of_its_target_entropy() {
+    let changes = [json!({"target_entropy": 0.3251, "batch_size": 32, "learning_rate": "lin_0.01"})];
+    let (_, logs) = train::<SacSettings, _>(&changes, Probe::bandit, 8_000);
+    let [alpha, entropy] = ["train/ent_coef", "train/entropy"].map(|tag| logs.get(tag).unwrap());
+    assert!((alpha - 0.455).abs() < 0.01 && (entropy - 0.3251).abs() < 0.01, "{alpha}, {entropy}");
+    for target in [0.0, 0.7] {
+        let refusal = settings::<SacSettings>(&[json!({"target_entropy": target})]).build(Setup::for_spaces(
+            &Probe::bandit().spaces(),
+            1,
+            0,
+        ));
+        assert!(refusal.err().unwrap().to_string().contains("target_entropy"));
+    }
+}
+
+#[test]
+fn learning_does_not_depend_on_the_units_of_actions() {
+    fn check<A: Algorithm>() {
+        // Powers of two scale exactly, so the two runs must agree bit for bit.
+        let [small, large] = [1.0 / 64.0, 256.0].map(|bound| {
+            let changes = [json!({"batch_size": 16, "n_epochs": 2}), json!({"n_steps": 4, "return_steps": 2})];
+            action(&mut train::<A, _>(&changes, || Probe::matching().continuous(-bound, bound), 400).0, 1.0) / bound
+        });
+        assert_eq!(small, large);
+    }
+    check::<SacSettings>();
+    check::<SacVSettings>();
+    check::<Td3Settings>();
+    check::<ReinforceSettings>();
+    check::<A2cSettings>();
+    check::<PpoSettings>();
+}
+
+#[test]
+fn exploration_noise_is_centred_between_uneven_bounds() {
+    let spaces = Spaces::new(Space::uniform(1, 0.0, 1.0), Space::continuous([0.0, -3.0], [10.0, 1.0]));
+    let mut agent = A2cSettings::default().build(Setup::for_spaces(&spaces, 10_000, 0)).unwrap();
+    let mut actions = vec![0.0; 20_000];
+    agent.explore(Obs::Floats(&[0.0; 10_000]), Progress::start(1), &mut actions).unwrap();
+    let mean = |column| actions.iter().skip(column).step_by(2).sum::<f32>() / 10_000.0;
+    assert!((mean(0) - 5.0).abs() < 0.1 && (mean(1) + 1.0).abs() < 0.05);
+}
+
+#[test]
+fn ppo_learns_from_the_action_that_it_drew_not_the_clipped_one() {
+    // The environment refuses illegal actions. With one epoch, the first minibatch is the logged one.
+    let changes = [json!({"log_std_init": 10_f64.ln(), "n_steps": 64, "n_epochs": 1, "normalize": true})];
+    let (_, logs) = train::<PpoSettings, _>(&changes, || Probe::matching().continuous(-1.0, 1.0), 512);
+    assert!(logs.get("train/approx_kl").unwrap() < 1e-10 && logs.get("train/clip_fraction") == Some(0.0), "{logs:?}");
+}
+
+#[test]
+fn degenerate_batches_stay_finite() {
+    // One-step episodes with equal rewards, in batches of one row, of two, and with one row left over.
+    for (n_steps, batch_size) in [(1, 1), (1, 2), (2, 3)] {
+        for probe in [Probe::constant(), Probe::constant().continuous(-1.0, 1.0)] {
+            let changes = json!({"n_steps": n_steps, "batch_size": batch_size, "normalize_advantage": true, "normalize": true, "return_steps": 1});
+            let (changes, make) = (&[changes], || probe.clone());
+            let updates = [
+                train::<ReinforceSettings, _>(changes, make, 200).0.updates(),
+                train::<A2cSettings, _>(changes, make, 200).0.updates(),
+                train::<PpoSettings, _>(changes, make, 200).0.updates(),
+                train::<SacSettings, _>(changes, make, 200).0.updates(),
+            ];
+            assert!(updates.iter().all(|&count| count >= 50), "{updates:?}");
+        }
+    }
+}
+
+#[test]
+fn munchausen_widens_the_action_gap() {
+    let changes = [json!({"train_freq": 1, "exploration_final_eps": 0.5})];
+    let make = || TimeLimit::new(Probe::matching(), 1);
+    let [plain, wide] =
+        [train::<DqnSettings, _>(&changes, make, 4_000).1, train::<MunchausenSettings, _>(&changes, make, 4_000).1]
+            .map(|logs| logs.get("train/action_gap").unwrap());
+    // The bonus α·l₀ = −0.9 is added to the worse action.
+    assert!((plain - 1.0).abs() < 0.05 && (wide - 1.9).abs() < 0.05, "{plain}, {wide}");
+}
+
+/// Reports each reward as its TD error, and keeps the last batch's rewards and weights.
+struct Spy(Network, Vec<(f32, f32)>);
+
+impl Learner for Spy {
+    fn actor(&self) -> &Network {
+        &self.0
+    }
+
+    fn explore(&self, _: &[f32], _: Explorer, _: &mut [f32]) {}
+
+    fn update(&mut self, batch: &Batch, _: &mut Context) -> Result<Tensor> {
+        self.1 = values(&batch.reward)?.into_iter().zip(values(&batch.weight)?).collect();
+        Ok(batch.reward.clone())
+    }
+}
+
+impl Persist for Spy {
+    fn persist(&mut self, _: &mut Archive) -> tallow_envs::Result<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
+    for (total_steps, beta) in [(2, 1.0), (4, 0.7)] {
+        let settings = OffPolicySettings {
+            replay: Sampling::Proportional,
+            priority_exponent: 1.0,
+            learning_starts: 0,
+            gradient_steps: 2,
+            batch_size: 300,
+            ..Default::default()
+        };
+        let shape = NetworkSettings::new(&[], Activation::Relu);
+        let spy = |setup: &mut Setup| {
+            Ok(Spy(
+                setup.network(shape.architecture(&setup.spaces.obs, 0, &[("q", 2)])?, &models::Init::Uniform)?,
+                Vec::new(),
+            ))
+        };
+        let mut agent =
+            OffPolicy::new(Setup::for_spaces(&Probe::bandit().spaces(), 2, 0), &settings, &shape, spy).unwrap();
+        let mut progress = Progress::start(total_steps);
+        progress.advance(2);
+        agent
+            .learn(&Steps::new(&[0.0; 2], &[0.0; 2], &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2]), progress)
+            .unwrap();
+        let of_second: Vec<_> = agent.learner().1.iter().filter(|(reward, _)| *reward == -2.0).collect();
+        assert!(
+            of_second.len().abs_diff(200) <= 1 && (of_second[0].1 - 0.5_f32.powf(beta)).abs() < 1e-5,
+            "{of_second:?}"
+        );
+    }
+}

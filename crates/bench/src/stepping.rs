@@ -1,0 +1,32 @@
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tallow_core::{EnvSpec, Seed};
+
+use crate::workload::{Measurement, calls_per_second};
+
+/// Environment steps under random actions.
+#[derive(Deserialize)]
+pub struct Stepping {
+    pub env: String,
+    pub lanes: usize,
+}
+
+impl Stepping {
+    pub fn measure(&self) -> Result<Measurement> {
+        let mut env = tallow_envs::make(&EnvSpec::named(&self.env), self.lanes, tallow_models::threads())?;
+        let (space, mut rng) = (env.spaces().action.clone(), Seed(0).rng());
+        let mut actions = vec![0.0; self.lanes * space.width()];
+        let calls = calls_per_second(Duration::from_secs(2), || {
+            actions.fill_with(|| match space.choices() {
+                Some(choices) => rng.below(choices) as f32,
+                None => rng.uniform(-1.0, 1.0) as f32,
+            });
+            space.scale_from_unit(&mut actions);
+            std::hint::black_box(env.step(&actions)?);
+            Ok(())
+        })?;
+        Ok(Measurement { rate: calls * self.lanes as f64, ..Measurement::default() })
+    }
+}

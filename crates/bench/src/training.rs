@@ -1,0 +1,47 @@
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::Deserialize;
+use tallow_cli::Job;
+use toml::Table;
+
+use crate::workload::{Measurement, resident_bytes};
+
+/// Training in steady state, logging to a folder as by default. The peers neither evaluate nor save, so nor does this.
+#[derive(Deserialize)]
+pub struct Training {
+    pub algorithm: String,
+    pub env: String,
+    pub n_envs: u32,
+    pub warm: u32,
+    pub steps: u32,
+}
+
+impl Training {
+    pub fn measure(&self, settings: &Table, device: &str) -> Result<Measurement> {
+        let (folder, end) = (tempfile::tempdir()?, u64::from(self.warm + self.steps));
+        // One more step is planned than is taken, which leaves out the saving at the end.
+        let job = Job::new(&self.algorithm, &self.env).preset("none").config(settings.clone())?;
+        let job = job
+            .set("n_envs", self.n_envs)
+            .set("steps", self.warm + self.steps + self.n_envs)
+            .set("eval_freq", 0)
+            .set("device", device);
+        let mut trainer = job.prepare()?.start_in(folder.path())?;
+        let mut run_to = |env_steps| {
+            while trainer.run().progress().env_steps < env_steps && trainer.step()? {}
+            anyhow::Ok((trainer.run().progress().env_steps, Instant::now()))
+        };
+        let (first, _) = run_to(self.warm.into())?;
+        let (memory, start) = (resident_bytes()?, Instant::now());
+        let (last, stop) = run_to(end)?;
+        let mut notes = Measurement::default().notes;
+        if self.steps >= 1_000_000 {
+            notes.extend([
+                ("MB resident when warm".into(), memory / 1e6),
+                ("MB resident at the end".into(), resident_bytes()? / 1e6),
+            ]);
+        }
+        Ok(Measurement { rate: (last - first) as f64 / (stop - start).as_secs_f64(), notes })
+    }
+}

@@ -1,0 +1,45 @@
+//! One module for each verb. Results go to standard output, and progress to standard error.
+
+pub mod eval;
+pub mod export;
+pub mod list;
+pub mod report;
+pub mod sweep;
+pub mod train;
+
+use std::io::Write;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use signal_hook::consts::{SIGINT, SIGTERM};
+use tallow_core::{Error, InFile, Result};
+
+/// The exit status of an interrupted command.
+pub const INTERRUPTED: u8 = 130;
+
+/// A flag that Ctrl-C or SIGTERM sets. A second Ctrl-C ends the process at once.
+fn interrupt_flag() -> std::io::Result<Arc<AtomicBool>> {
+    let (flag, pressed) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
+    signal_hook::flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), pressed.clone())?;
+    signal_hook::flag::register(SIGINT, pressed)?;
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register(signal, flag.clone())?;
+    }
+    Ok(flag)
+}
+
+/// Writes a result. The name must end in `extension`, so that a slip cannot overwrite a policy or a log.
+fn write_output(path: &Path, extension: &str, make: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    if !path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension)) {
+        return Err(Error::Setting(format!("the name must end in .{extension}"))).in_file(path);
+    }
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).in_file(path)?;
+    tallow_runner::write_atomically(path, make)
+}
+
+fn table(header: &[&str]) -> comfy_table::Table {
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(header);
+    table
+}

@@ -1,0 +1,34 @@
+use std::io::{Write, stdout};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use tallow_cli::report;
+
+#[derive(Args)]
+pub struct Report {
+    /// Run folders, or folders that hold them
+    #[arg(value_name = "DIR", required = true)]
+    dirs: Vec<PathBuf>,
+    /// The page to write; a name that ends in .svg gets the first learning curve alone
+    #[arg(long, value_name = "FILE.html")]
+    out: PathBuf,
+}
+
+impl Report {
+    pub fn run(self) -> Result<ExitCode> {
+        let report = report::Report::read(&self.dirs)?;
+        let (extension, text) = match self.out.extension() {
+            Some(extension) if extension == "svg" => ("svg", report.to_svg()?),
+            _ => ("html", report.to_html()?),
+        };
+        super::write_output(&self.out, extension, |file| Ok(file.write_all(text.as_bytes())?))?;
+        let mut table = super::table(&report::COLUMNS);
+        // Control characters in a name must not reach the terminal.
+        table.add_rows(report.rows().map(|row| row.map(|cell| cell.replace(char::is_control, "?"))));
+        writeln!(stdout(), "{}", table.trim_fmt())?;
+        eprintln!("wrote {}", self.out.display());
+        Ok(ExitCode::SUCCESS)
+    }
+}

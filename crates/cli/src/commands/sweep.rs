@@ -1,0 +1,63 @@
+use std::io::{Write, stdout};
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use tallow_cli::sweep::{self, Outcome};
+
+#[derive(Args)]
+pub struct Sweep {
+    /// A TOML file of algorithms, envs, seeds, and tables of settings and of a grid
+    file: PathBuf,
+    /// The folder that holds the runs; finished ones are skipped and broken ones resumed
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+    /// Runs at a time [default: one for each core]
+    #[arg(long, value_name = "N")]
+    jobs: Option<NonZero<usize>>,
+    /// Run on the Ray cluster at this address
+    #[arg(long, value_name = "ADDRESS")]
+    ray: Option<String>,
+}
+
+impl Sweep {
+    pub fn run(self) -> Result<ExitCode> {
+        let (sweep, interrupt) = (sweep::Sweep::read(&self.file)?, super::interrupt_flag()?);
+        let outcomes = match &self.ray {
+            Some(address) => sweep.run_on_ray(&self.out, address, self.jobs, &std::env::current_exe()?, &interrupt)?,
+            None => sweep.run(&self.out, self.jobs, &interrupt)?,
+        };
+
+        let (mut table, mut counts) = (super::table(&["RUN", "STATUS", "STEPS", "LAST RETURN", "BEST RETURN"]), [0; 4]);
+        let score = |score: Option<f64>| score.map_or(String::new(), |score| format!("{score:.1}"));
+        for ((name, _), outcome) in sweep.runs().iter().zip(&outcomes) {
+            let (kind, status, summary) = match outcome {
+                Outcome::Finished(summary) => (0, "finished", Some(summary)),
+                Outcome::Skipped(summary) => (1, "skipped", Some(summary)),
+                Outcome::Failed(_) => (2, "failed", None),
+                Outcome::Interrupted => (3, "interrupted", None),
+            };
+            counts[kind] += 1;
+            let results = summary.map(|run| {
+                [run.env_steps.to_string(), score(run.mean_return.or(run.recent_return)), score(run.best_return)]
+            });
+            table.add_row([name.clone(), status.into()].into_iter().chain(results.unwrap_or_default()));
+        }
+        let [finished, skipped, failed, interrupted] = counts;
+        writeln!(
+            stdout(),
+            "{}\n{finished} finished, {skipped} skipped, {failed} failed, {interrupted} interrupted",
+            table.trim_fmt()
+        )?;
+        if interrupted > 0 {
+            eprintln!("interrupted; the same command carries on");
+            return Ok(super::INTERRUPTED.into());
+        }
+        if failed > 0 {
+            bail!("{failed} of {} runs failed; their errors are above", outcomes.len());
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,148 @@
+use std::io::{Write, stdout};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, parse_assignment, parse_value, read_toml};
+use tallow_core::InFile;
+use tallow_runner::{Ending, ProgressBar};
+
+#[derive(Args)]
+pub struct Train {
+    /// dqn, soft-dqn, mdqn, reinforce, a2c, ppo, sac, sac-v or td3 [default: the config file's, or dqn]
+    #[arg(value_name = "ALGO", requires = "env")]
+    algorithm: Option<String>,
+    /// A native name, gym:ID, gym:module:NAME or atari:GAME [default: the config file's, or CartPole-v1]
+    env: Option<String>,
+    #[command(flatten)]
+    changes: Changes,
+    /// The root of all randomness
+    #[arg(long, value_name = "N", value_parser = parse_value)]
+    seed: Option<Value>,
+    /// The run's folder [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// A preset from `tallow list`, or none [default: tuned]
+    #[arg(long, value_name = "NAME")]
+    preset: Option<String>,
+    /// A TOML file of settings, such as an earlier run's config.toml
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Override one setting; the value is TOML, or a bare word
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    set: Vec<(String, Value)>,
+    /// Pass an argument to the environment
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    env_arg: Vec<(String, Value)>,
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The run's folder
+    dir: PathBuf,
+    #[command(flatten)]
+    changes: Changes,
+}
+
+/// The settings that both verbs take as flags.
+#[derive(Args)]
+struct Changes {
+    /// Environment steps in the whole run
+    #[arg(long, value_name = "N", value_parser = parse_value)]
+    steps: Option<Value>,
+    /// The most threads to use; results do not depend on it
+    #[arg(long, value_name = "N", value_parser = parse_value)]
+    threads: Option<Value>,
+    /// cpu, cuda or metal
+    #[arg(long, value_parser = parse_value)]
+    device: Option<Value>,
+}
+
+impl Changes {
+    fn into_table(self) -> Table {
+        let flags = [("steps", self.steps), ("threads", self.threads), ("device", self.device)];
+        flags.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
+    }
+}
+
+impl Train {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut job = Job::new("dqn", "CartPole-v1");
+        if let Some(path) = &self.config {
+            job = job.config(read_toml(path)?).in_file(path)?;
+        }
+        if let Some((algorithm, env)) = self.algorithm.zip(self.env) {
+            (job.algorithm, job.env) = (algorithm, env);
+        }
+        job.preset = self.preset.or(job.preset);
+        job.env_args.extend(self.env_arg);
+        job.settings.extend(
+            self.set.into_iter().chain(self.changes.into_table()).chain(self.seed.map(|seed| ("seed".into(), seed))),
+        );
+
+        let prepared = job.prepare()?;
+        let folder = self.out.map_or_else(|| new_folder(&job), Ok)?;
+        let trainer = prepared.start_in(&folder)?;
+        eprintln!("training {} on {} in {}", job.algorithm, job.env, folder.display());
+        train(trainer, &folder)
+    }
+}
+
+impl Resume {
+    pub fn run(self) -> Result<ExitCode> {
+        match Job::resume(&self.dir, &self.changes.into_table())? {
+            Some(trainer) => train(trainer, &self.dir),
+            None => {
+                writeln!(stdout(), "{} is finished; --steps can extend it", self.dir.display())?;
+                Ok(ExitCode::SUCCESS)
+            }
+        }
+    }
+}
+
+/// Claims the first free folder such as `runs/dqn-CartPole-v1-3`.
+fn new_folder(job: &Job) -> Result<PathBuf, Error> {
+    std::fs::create_dir_all("runs").in_file("runs")?;
+    let mut number = 1;
+    loop {
+        let path = Path::new("runs").join(format!("{}-{number}", job.folder_name("")));
+        match std::fs::create_dir(&path) {
+            Err(cause) if cause.kind() == std::io::ErrorKind::AlreadyExists => number += 1,
+            made => return made.in_file(&path).map(|()| path),
+        }
+    }
+}
+
+fn train(trainer: Trainer, folder: &Path) -> Result<ExitCode> {
+    let summary = trainer.observed_by(ProgressBar::default()).interrupted_by(super::interrupt_flag()?).train()?;
+    if summary.ending == Some(Ending::Interrupted) {
+        eprintln!("interrupted at step {}; carry on with: tallow resume {folder:?}", summary.env_steps);
+        return Ok(super::INTERRUPTED.into());
+    }
+    if summary.updates == 0 {
+        eprintln!("warning: the run ended before its first update, so the policy is untrained; give it more --steps");
+    }
+    print_results(&summary, folder)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {
+    let (Summary { env_steps, updates, train_seconds, .. }, mut out) = (summary, stdout());
+    let reason = if summary.ending == Some(Ending::Stopped) { ", and reached stop_return" } else { "" };
+    let speed = *env_steps as f64 / train_seconds;
+    writeln!(
+        out,
+        "trained for {env_steps} steps and {updates} updates in {train_seconds:.1} s ({speed:.0} steps/s){reason}"
+    )?;
+    let score = summary.mean_return.map_or(String::new(), |score| format!(" (mean return {score:.1})"));
+    writeln!(out, "last policy: {}{score}", folder.join(RunFolder::POLICY).display())?;
+    if let Some((score, step)) = summary.best_return.zip(summary.best_env_steps) {
+        writeln!(
+            out,
+            "best policy: {} (mean return {score:.1}, at step {step})",
+            folder.join(RunFolder::BEST).display()
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,65 @@
+use std::num::NonZero;
+
+use serde::{Deserialize, Serialize};
+use tallow_core::{Auto, Error, Result, check};
+use tallow_models::Backend;
+use tallow_models::candle_core::Device;
+
+/// What a run executes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LaunchSettings {
+    /// Environments that are stepped together.
+    pub n_envs: usize,
+    /// The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
+    pub threads: Auto<usize>,
+    /// Where networks run: `cpu`, `cuda` or `metal`.
+    pub device: DeviceKind,
+}
+
+impl Default for LaunchSettings {
+    fn default() -> Self {
+        Self { n_envs: 1, threads: Auto::Auto, device: DeviceKind::Cpu }
+    }
+}
+
+impl LaunchSettings {
+    /// The most threads.
+    pub const MAX_THREADS: usize = 1_024;
+
+    /// Applies the limit on threads to this process, and returns it.
+    pub(crate) fn limit_threads(&self) -> Result<usize> {
+        if let Auto::Fixed(threads) = self.threads {
+            check::count("threads", threads, Self::MAX_THREADS)?;
+            NonZero::new(threads).into_iter().for_each(tallow_models::set_threads);
+        }
+        Ok(tallow_models::threads())
+    }
+}
+
+/// A kind of device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The CPU, with fused kernels.
+    Cpu,
+    /// The first NVIDIA GPU.
+    Cuda,
+    /// The first Apple GPU.
+    Metal,
+}
+
+impl DeviceKind {
+    /// Opens the device. One that is missing is an error, never a fall-back to the CPU.
+    pub fn backend(self) -> Result<Backend> {
+        let (name, is_compiled, open): (_, _, fn(usize) -> _) = match self {
+            Self::Cpu => return Ok(Backend::cpu()),
+            Self::Cuda => ("cuda", tallow_models::candle_core::utils::cuda_is_available(), Device::new_cuda),
+            Self::Metal => ("metal", tallow_models::candle_core::utils::metal_is_available(), Device::new_metal),
+        };
+        if !is_compiled {
+            return Err(Error::Setting(format!("this build has no {name} support; build it with `--features {name}`")));
+        }
+        open(0).map(Backend::plain).map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
+    }
+}

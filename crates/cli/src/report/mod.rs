@@ -1,0 +1,156 @@
+//! Learning curves and a table for many runs, grouped by the settings in which they differ.
+
+mod page;
+mod plot;
+mod runs;
+mod stats;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use tallow_core::Result;
+use tallow_runner::Summary;
+
+use self::runs::{Point, Run};
+pub use self::stats::{Bootstrap, Estimate};
+
+/// The headings of [`Report::rows`].
+pub const COLUMNS: [&str; 8] =
+    ["Environment", "Group", "Runs", "Steps", "Last evaluation", "Best evaluation", "Training return", "Seconds"];
+const TABLE_RESAMPLES: usize = 10_000;
+const CURVE_POINTS: usize = 80;
+
+/// Runs that have been read and grouped.
+pub struct Report {
+    /// For each environment, its groups with the best first.
+    sections: BTreeMap<String, Vec<Group>>,
+}
+
+/// Runs that differ only in their seeds.
+struct Group {
+    label: String,
+    runs: Vec<Run>,
+    /// Over the finished runs: steps, the last and the best evaluation, the training return, and seconds.
+    results: [Option<Estimate>; 5],
+}
+
+/// What a curve is drawn against. The number is its place in a [`Point`].
+#[derive(Clone, Copy)]
+enum Axis {
+    Steps = 0,
+    Seconds = 1,
+}
+
+impl Report {
+    /// Reads every run in or under `dirs`.
+    pub fn read(dirs: &[PathBuf]) -> Result<Self> {
+        let mut grouped = BTreeMap::<_, BTreeMap<_, Vec<Run>>>::new();
+        for run in runs::find(dirs)? {
+            let name = |key| run.settings.get(key).cloned().unwrap_or_default();
+            grouped
+                .entry((name("env"), name("algorithm")))
+                .or_default()
+                .entry(run.settings.clone())
+                .or_default()
+                .push(run);
+        }
+        let (mut sections, mut bootstrap) = (BTreeMap::<_, Vec<Group>>::new(), Bootstrap::new(TABLE_RESAMPLES));
+        for ((env, algorithm), groups) in grouped {
+            let mut differing: BTreeSet<_> = groups.keys().flat_map(BTreeMap::keys).cloned().collect();
+            differing.retain(|key| groups.keys().map(|settings| settings.get(key)).collect::<BTreeSet<_>>().len() > 1);
+            for (settings, runs) in groups {
+                let details = differing.iter().filter_map(|key| Some(format!("{key}={}", settings.get(key)?)));
+                let label = [algorithm.clone()].into_iter().chain(details).collect::<Vec<_>>().join(", ");
+                sections.entry(env.clone()).or_default().push(Group::new(label, runs, &mut bootstrap));
+            }
+        }
+        sections.values_mut().for_each(|groups| groups.sort_by(|a, b| b.score().total_cmp(&a.score())));
+        Ok(Self { sections })
+    }
+
+    /// One row for each group, under [`COLUMNS`]. Scores are interquartile means with 95% intervals.
+    pub fn rows(&self) -> impl Iterator<Item = [String; 8]> {
+        self.sections.iter().flat_map(|(env, groups)| groups.iter().map(|group| group.row(env)))
+    }
+}
+
+impl Group {
+    fn new(label: String, runs: Vec<Run>, bootstrap: &mut Bootstrap) -> Self {
+        let fields: [fn(&Summary) -> Option<f64>; 5] = [
+            |run| Some(run.env_steps as f64),
+            |run| run.mean_return,
+            |run| run.best_return,
+            |run| run.recent_return,
+            |run| Some(run.train_seconds),
+        ];
+        let results =
+            fields.map(|field| bootstrap.estimate(runs.iter().filter_map(|run| field(run.summary.as_ref()?))));
+        Self { label, runs, results }
+    }
+
+    fn score(&self) -> f64 {
+        let [_, last, _, training, _] = self.results;
+        last.or(training).map_or(f64::NEG_INFINITY, |estimate| estimate.mean)
+    }
+
+    fn row(&self, env: &str) -> [String; 8] {
+        let finished = self.runs.iter().filter(|run| run.summary.is_some()).count();
+        let runs = if finished < self.runs.len() {
+            format!("{finished} (+{} unfinished)", self.runs.len() - finished)
+        } else {
+            finished.to_string()
+        };
+        let plain = |estimate: Option<Estimate>, digits| {
+            estimate.map_or("-".into(), |Estimate { mean, .. }| format!("{mean:.digits$}"))
+        };
+        let ranged = |estimate: Option<Estimate>| {
+            let digits =
+                estimate.map_or(0, |Estimate { low, high, .. }| if low.abs().max(high.abs()) < 10.0 { 3 } else { 1 });
+            match estimate {
+                Some(Estimate { mean, low, high }) if finished > 1 => {
+                    format!("{mean:.digits$} [{low:.digits$}, {high:.digits$}]")
+                }
+                _ => plain(estimate, digits),
+            }
+        };
+        let [steps, last, best, training, seconds] = self.results;
+        [
+            env.into(),
+            self.label.clone(),
+            runs,
+            plain(steps, 0),
+            ranged(last),
+            ranged(best),
+            ranged(training),
+            plain(seconds, 1),
+        ]
+    }
+
+    /// The estimate of `tag` along `axis`, wherever at least half of the runs have a value.
+    ///
+    /// A finished run keeps its last value, so that one which stopped early for success does not drop out.
+    fn curve(&self, tag: &str, axis: Axis, bootstrap: &mut Bootstrap) -> Vec<(f64, Estimate)> {
+        let (x, series) =
+            (axis as usize, self.runs.iter().filter_map(|run| Some((run.series.get(tag)?, run.summary.is_some()))));
+        let series: Vec<_> = series.collect();
+        let start = series.iter().map(|(points, _)| points[0][x]).fold(f64::INFINITY, f64::min);
+        let end = series.iter().map(|(points, _)| points[points.len() - 1][x]).fold(f64::NEG_INFINITY, f64::max);
+        let count = if start < end { CURVE_POINTS } else { usize::from(start == end) };
+        let estimate = |index| {
+            let at = (start + (end - start) * index as f64 / (CURVE_POINTS - 1) as f64).min(end);
+            let values: Vec<_> =
+                series.iter().filter_map(|(points, finished)| interpolate(points, x, at, *finished)).collect();
+            Some((at, (2 * values.len() >= series.len()).then(|| bootstrap.estimate(values))??))
+        };
+        (0..count).filter_map(estimate).collect()
+    }
+}
+
+fn interpolate(points: &[Point], x: usize, at: f64, hold: bool) -> Option<f64> {
+    let after = points.partition_point(|point| point[x] <= at);
+    let before = points.get(after.checked_sub(1)?)?;
+    match points.get(after) {
+        Some(next) => Some(before[2] + (next[2] - before[2]) * (at - before[x]) / (next[x] - before[x])),
+        None => (hold || before[x] == at).then_some(before[2]),
+    }
+}

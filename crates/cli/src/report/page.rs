@@ -1,0 +1,94 @@
+//! The report as one HTML page that needs no other file. `maud` escapes every name.
+
+use std::collections::BTreeSet;
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+use plotters::style::RGBColor;
+use tallow_core::{Error, Result};
+
+use super::plot::{COLOURS, plot};
+use super::{Axis, Bootstrap, COLUMNS, Group, Report};
+
+const CURVE_RESAMPLES: usize = 500;
+const RETURNS: [(&str, &str); 2] =
+    [("eval/mean_reward", "Evaluation return"), ("rollout/ep_rew_mean", "Training return")];
+const STYLE: &str = "
+body { font: 15px/1.45 system-ui, sans-serif; color: #222; background: #fff; max-width: 1160px; margin: 2em auto; padding: 0 1em }
+table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
+th, td { padding: .3em .8em; border-bottom: 1px solid #ddd; text-align: right }
+th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere }
+.key { display: inline-block; width: 1.4em; height: .35em; margin-right: .5em; vertical-align: middle }
+.legend { position: sticky; top: 0; background: #fff; padding: .4em 0; margin: 0 } .legend > span { margin-right: 1.5em }
+.plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 1em }
+figure { margin: 0 } figcaption { font-weight: 600 } svg { width: 100%; height: auto }
+summary { cursor: pointer; margin: 1em 0 } .note { color: #666 }";
+
+impl Report {
+    /// The whole report.
+    pub fn to_html(&self) -> Result<String> {
+        let mut bootstrap = Bootstrap::new(CURVE_RESAMPLES);
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head { meta charset="utf-8"; meta name="viewport" content="width=device-width"; title { "Tallow report" } style { (PreEscaped(STYLE)) } }
+                body {
+                    h1 { "Tallow report" }
+                    p.note { "Each figure is the interquartile mean over a group's runs. Brackets and bands are 95% bootstrap intervals." }
+                    @for (env, groups) in &self.sections { (section(env, groups, &mut bootstrap)?) }
+                }
+            }
+        };
+        Ok(page.into_string())
+    }
+
+    /// The first environment's training return against steps, as an image with its own legend.
+    pub fn to_svg(&self) -> Result<String> {
+        let draw = |(env, groups): (&String, &Vec<Group>)| {
+            plot(
+                groups,
+                RETURNS[1].0,
+                Axis::Steps,
+                Some(&format!("{env}: training return")),
+                &mut Bootstrap::new(CURVE_RESAMPLES),
+            )
+        };
+        self.sections
+            .iter()
+            .next()
+            .map(draw)
+            .transpose()?
+            .flatten()
+            .ok_or_else(|| Error::Setting("no run has logged a return".into()))
+    }
+}
+
+fn key(index: usize) -> Markup {
+    html! { @if let Some(RGBColor(red, green, blue)) = COLOURS.get(index) { span.key style={ "background: rgb(" (red) "," (green) "," (blue) ")" } {} } }
+}
+
+fn section(env: &str, groups: &[Group], bootstrap: &mut Bootstrap) -> Result<Markup> {
+    let mut figure = |tag: &str, caption: &str, axis| {
+        let svg = plot(groups, tag, axis, None, bootstrap)?;
+        Ok::<_, Error>(html! { @if let Some(svg) = svg { figure { figcaption { (caption) } (PreEscaped(svg)) } } })
+    };
+    let tags: BTreeSet<_> = groups.iter().flat_map(|group| &group.runs).flat_map(|run| run.series.keys()).collect();
+    Ok(html! {
+        section {
+            h2 { (env) }
+            table {
+                tr { @for heading in &COLUMNS[1..] { th { (heading) } } }
+                @for (index, group) in groups.iter().enumerate() {
+                    @let row = group.row(env);
+                    tr { td { (key(index)) (row[1]) } @for cell in &row[2..] { td { (cell) } } }
+                }
+            }
+            @if groups.len() > COLOURS.len() { p.note { "The plots show the best " (COLOURS.len()) " of these " (groups.len()) " groups." } }
+            p.legend { @for (index, group) in groups.iter().enumerate().take(COLOURS.len()) { span { (key(index)) (group.label) } " " } }
+            .plots { @for (tag, caption) in RETURNS { @for axis in [Axis::Steps, Axis::Seconds] { (figure(tag, caption, axis)?) } } }
+            details {
+                summary { "Every other logged scalar" }
+                .plots { @for tag in tags { @if RETURNS.iter().all(|(shown, _)| shown != tag) { (figure(tag, tag, Axis::Steps)?) } } }
+            }
+        }
+    })
+}

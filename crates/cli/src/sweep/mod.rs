@@ -1,0 +1,163 @@
+//! A grid of runs, on this machine's cores or on a Ray cluster.
+
+mod grid;
+mod ray;
+
+use std::io::Write;
+use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use indicatif::{ProgressBar, ProgressStyle};
+use tallow_core::{Error, InFile, Result};
+use tallow_runner::{Ending, Run, RunFolder, Summary};
+use toml::Table;
+
+pub use self::grid::MAX_RUNS;
+use crate::{Job, read_toml};
+
+/// The overall bar has this many ticks for each run.
+const TICKS: u64 = 100;
+
+/// How one run of a sweep went.
+#[derive(Debug)]
+pub enum Outcome {
+    /// It ran to its end.
+    Finished(Summary),
+    /// It had finished before.
+    Skipped(Summary),
+    /// It failed, with this error.
+    Failed(String),
+    /// It was stopped or never begun.
+    Interrupted,
+}
+
+/// The runs of a sweep file.
+#[derive(Clone, Debug)]
+pub struct Sweep(Vec<(String, Job)>);
+
+impl Sweep {
+    /// Reads a sweep file.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::new(read_toml(path)?).in_file(path)
+    }
+
+    /// From the contents of a sweep file.
+    pub fn new(table: Table) -> Result<Self> {
+        grid::expand(table).map(Self)
+    }
+
+    /// Each run's folder name and job.
+    pub fn runs(&self) -> &[(String, Job)] {
+        &self.0
+    }
+
+    /// Trains every unfinished run into `out`, `jobs` at a time, with progress on standard error.
+    ///
+    /// The process's threads are shared out between the jobs. Setting `interrupt` checkpoints and stops them all.
+    pub fn run(&self, out: &Path, jobs: Option<NonZero<usize>>, interrupt: &Arc<AtomicBool>) -> Result<Vec<Outcome>> {
+        let (board, threads, next) = (Board::new(self, out)?, tallow_models::threads(), AtomicUsize::new(0));
+        let pending: Vec<_> = board.pending().collect();
+        let jobs = jobs.map_or(threads, NonZero::get).min(pending.len()).max(1);
+        let set_threads = |threads| tallow_models::set_threads(NonZero::new(threads).unwrap_or(NonZero::<usize>::MIN));
+        set_threads(threads / jobs);
+        let work = || {
+            while let Some(&index) =
+                pending.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !interrupt.load(Ordering::Relaxed))
+            {
+                let ((name, job), ticks) = (&self.0[index], Arc::<AtomicUsize>::default());
+                let result =
+                    catch_unwind(AssertUnwindSafe(|| train(job, &out.join(name), &board.bar, &ticks, interrupt)));
+                board.bar.dec(ticks.load(Ordering::Relaxed) as u64);
+                board.record(index, result.unwrap_or_else(|_| Err(Error::other("the run panicked"))));
+            }
+        };
+        std::thread::scope(|scope| (0..jobs).for_each(|_| drop(scope.spawn(work))));
+        set_threads(threads);
+        Ok(board.finish())
+    }
+}
+
+fn train(
+    job: &Job,
+    folder: &Path,
+    bar: &ProgressBar,
+    ticks: &Arc<AtomicUsize>,
+    interrupt: &Arc<AtomicBool>,
+) -> Result<Summary> {
+    let trainer = if folder.join(RunFolder::CONFIG).exists() {
+        Job::resume(folder, &Table::new())?
+    } else {
+        Some(job.prepare()?.start_in(folder)?)
+    };
+    let Some(trainer) = trainer else { return finished(folder) };
+    let (bar, ticks) = (bar.clone(), ticks.clone());
+    let tick = move |run: &mut Run| {
+        let now = (run.progress().fraction() * TICKS as f64) as usize;
+        if now > ticks.load(Ordering::Relaxed) {
+            bar.inc((now - ticks.swap(now, Ordering::Relaxed)) as u64);
+        }
+        Ok(())
+    };
+    trainer.observed_by(tick).interrupted_by(interrupt.clone()).train()
+}
+
+fn finished(folder: &Path) -> Result<Summary> {
+    RunFolder::summary(folder)?.ok_or_else(|| Error::other("the run left no summary"))
+}
+
+/// Each run's outcome so far, and the overall progress bar.
+struct Board<'a> {
+    sweep: &'a Sweep,
+    outcomes: Vec<OnceLock<Outcome>>,
+    bar: ProgressBar,
+    ended: AtomicUsize,
+}
+
+impl<'a> Board<'a> {
+    fn new(sweep: &'a Sweep, out: &Path) -> Result<Self> {
+        std::fs::create_dir_all(out).in_file(out)?;
+        let earlier = |(name, _): &(String, Job)| match RunFolder::summary(&out.join(name)) {
+            Ok(Some(summary)) => Outcome::Skipped(summary).into(),
+            // An unreadable summary fails that run when its turn comes.
+            _ => OnceLock::new(),
+        };
+        let style = ProgressStyle::with_template("{bar:24} {percent:>3}% {msg}, {eta} left").map_err(Error::other)?;
+        let board = Self {
+            sweep,
+            outcomes: sweep.0.iter().map(earlier).collect(),
+            bar: ProgressBar::no_length().with_style(style),
+            ended: 0.into(),
+        };
+        let pending = board.pending().count();
+        board.ended.store(sweep.0.len() - pending, Ordering::Relaxed);
+        board.bar.set_length(TICKS * pending as u64);
+        board.bar.set_message(format!("{} of {} runs", sweep.0.len() - pending, sweep.0.len()));
+        Ok(board)
+    }
+
+    fn pending(&self) -> impl Iterator<Item = usize> {
+        (0..self.outcomes.len()).filter(|&index| self.outcomes[index].get().is_none())
+    }
+
+    fn record(&self, index: usize, result: Result<Summary>) {
+        let (outcome, news) = match result {
+            Ok(summary) if summary.ending == Some(Ending::Interrupted) => return,
+            Ok(summary) => (Outcome::Finished(summary), "finished".into()),
+            Err(error) => (Outcome::Failed(error.to_string()), format!("failed: {error}")),
+        };
+        self.outcomes[index].get_or_init(|| outcome);
+        let count = format!("{} of {} runs", self.ended.fetch_add(1, Ordering::Relaxed) + 1, self.outcomes.len());
+        // A closed pipe is no reason to stop training.
+        let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{count}: {} {news}", self.sweep.0[index].0));
+        self.bar.set_message(count);
+        self.bar.inc(TICKS);
+    }
+
+    fn finish(self) -> Vec<Outcome> {
+        self.bar.finish_and_clear();
+        self.outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(Outcome::Interrupted)).collect()
+    }
+}

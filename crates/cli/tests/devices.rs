@@ -1,0 +1,68 @@
+//! Each algorithm learns on the tensor-operation path: on any GPU that is compiled in, and otherwise on the CPU.
+
+use tallow_algorithms::*;
+use tallow_cli::DeviceKind;
+use tallow_envs::{Catch, Env, Probe, Serial};
+use tallow_models::PolicyFile;
+use tallow_models::candle_core::Device;
+use tallow_runner::{RunFolder, RunSettings, Trainer, evaluate};
+
+fn device() -> Backend {
+    match (cfg!(feature = "cuda"), cfg!(feature = "metal")) {
+        (true, _) => DeviceKind::Cuda.backend().unwrap(),
+        (_, true) => DeviceKind::Metal.backend().unwrap(),
+        _ => Backend::plain(Device::Cpu),
+    }
+}
+
+/// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
+fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
+    let mut settings = serde_json::to_value(A::for_spaces(&make().spaces())).unwrap();
+    let quick = serde_json::json!({
+        "net_arch": [16], "learning_rate": 0.004, "buffer_size": 5_000, "learning_starts": 500, "target_update_interval": 1, "train_freq": 1,
+        "initial_ent_coef": 0.05, "gamma": 0.9, "n_epochs": 2,
+    });
+    quick
+        .as_object()
+        .unwrap()
+        .iter()
+        .for_each(|(key, value)| settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone()));
+    for key in ["batch_size", "n_steps"] {
+        settings.get_mut(key).filter(|size| size.as_u64() > Some(32)).into_iter().for_each(|size| *size = 32.into());
+    }
+    let (settings, folder): (A, _) = (serde_json::from_value(settings).unwrap(), tempfile::tempdir().unwrap());
+    for (backend, steps) in [(device(), steps), (Backend::cpu(), steps + 4), (device(), steps + 8)] {
+        let env = Serial::new(4, &make).unwrap();
+        let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
+        let trainer = Trainer::new(env, agent, RunSettings::new(steps)).unwrap();
+        trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).train().unwrap();
+    }
+    let mut policy = PolicyFile::open(folder.path().join(RunFolder::POLICY)).unwrap().policy;
+    let score = evaluate(&mut policy, &mut Serial::new(10, make).unwrap(), 100, Seed(1)).unwrap().mean_return;
+    assert!(score > goal, "{}: {score}", std::any::type_name::<A>());
+}
+
+#[test]
+fn each_algorithm_learns_and_its_files_move_between_devices() {
+    let continuous = || Probe::matching().continuous(-2.0, 2.0);
+    learns::<DqnSettings, _>(Probe::matching, 4_000, 0.99);
+    learns::<MunchausenSettings, _>(Probe::matching, 4_000, 0.99);
+    learns::<SacSettings, _>(Probe::matching, 4_000, 0.99);
+    learns::<SacSettings, _>(continuous, 6_000, 0.95);
+    learns::<SacVSettings, _>(continuous, 6_000, 0.95);
+    learns::<Td3Settings, _>(continuous, 8_000, 0.95);
+    learns::<ReinforceSettings, _>(Probe::matching, 12_000, 0.99);
+    learns::<A2cSettings, _>(continuous, 20_000, 0.95);
+    learns::<PpoSettings, _>(continuous, 20_000, 0.95);
+}
+
+#[test]
+fn a_convolutional_policy_learns() {
+    learns::<PpoSettings, _>(Catch::default, 40_000, 0.8);
+}
+
+#[test]
+fn a_device_that_is_not_compiled_in_is_refused() {
+    let absent = if cfg!(feature = "metal") { DeviceKind::Cuda } else { DeviceKind::Metal };
+    assert!(absent.backend().unwrap_err().to_string().contains("build it with `--features"));
+}

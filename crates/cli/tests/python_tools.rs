@@ -1,0 +1,237 @@
+//! The program beside TensorBoard, Gymnasium, ONNX Runtime, SciPy and Ray. `cargo xtask test --python` runs these.
+
+mod support;
+
+use std::process::Command;
+
+use serde_json::{Value, json};
+use support::{Desk, finish, short_runs, wait_until};
+use tallow_cli::report::Bootstrap;
+use tallow_core::{Obs, Policy, Seed, Space};
+use tallow_models::PolicyFile;
+
+fn numbers(values: &Value) -> Vec<f64> {
+    values.as_array().unwrap().iter().map(|value| value.as_f64().unwrap()).collect()
+}
+
+/// A desk that holds `samples.py`, the environments of the bridge's own tests.
+fn desk_with_samples() -> Desk {
+    let desk = Desk::new();
+    desk.write(
+        "samples.py",
+        std::fs::read(concat!(env!("CARGO_MANIFEST_DIR"), "/../envs/tests/python_envs/samples.py")).unwrap(),
+    );
+    desk
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn tensorboard_reads_what_the_csv_holds_across_a_resume() {
+    let desk = Desk::new();
+    desk.run("train dqn CartPole-v1 --steps 2000 --out run");
+    desk.run("resume run --steps 4000");
+    let (events, logs) = (desk.python("read_events.py", &["run"]), desk.logs("run"));
+    assert_eq!(events.as_object().unwrap().len(), logs.len() + 2);
+    for (tag, cells) in &logs {
+        let rows = logs["time/total_timesteps"].iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
+        let expected: Vec<_> =
+            rows.map(|(step, cell)| vec![step.parse().unwrap(), cell.parse::<f32>().unwrap().into()]).collect();
+        assert_eq!(events[tag].as_array().unwrap().iter().map(numbers).collect::<Vec<_>>(), expected, "{tag}");
+    }
+}
+
+/// Exports the policy of `run`, compares its actions on random observations with ours, and returns its types and shapes.
+fn check_export(desk: &Desk, run: &str) -> String {
+    desk.run(&format!("export {run}/policy.safetensors --onnx model.onnx"));
+    let (mut policy, mut rng) =
+        (PolicyFile::open(desk.path(run).join("policy.safetensors")).unwrap().policy, Seed(0).rng());
+    let (spaces, rows) = (policy.spaces().clone(), 40);
+    let (shown, mut actions) = (&spaces.presentation, vec![0.0; rows * spaces.action.width()]);
+    let draw = |_| match spaces.obs {
+        Space::Discrete(choices) => rng.below(choices) as f32,
+        Space::Pixels(_) if shown.binary_pixels => rng.below(2) as f32,
+        Space::Pixels(_) => (rng.below(256) * usize::from(rng.chance(0.1))) as f32,
+        _ => 3.0 * rng.normal(),
+    };
+    let values: Vec<f32> = (0..rows * spaces.obs.width()).map(draw).collect();
+    let bytes: Vec<u8> =
+        values.iter().map(|&value| if shown.binary_pixels { 255.0 * value } else { value } as u8).collect();
+    policy
+        .act(if let Space::Pixels(_) = spaces.obs { Obs::Pixels(&bytes) } else { Obs::Floats(&values) }, &mut actions)
+        .unwrap();
+
+    desk.write(
+        "obs.json",
+        json!(values.iter().map(|value| value + shown.obs_start as f32).collect::<Vec<_>>()).to_string(),
+    );
+    let result = desk.python("run_onnx.py", &["model.onnx", "obs.json"]);
+    let theirs = numbers(&result["actions"]);
+    let close = |(ours, theirs): (&f32, &f64)| (f64::from(*ours) + shown.action_start as f64 - theirs).abs() < 1e-4;
+    assert!(
+        theirs.len() == actions.len() && actions.iter().zip(&theirs).all(close),
+        "{run}: {actions:?} against {theirs:?}"
+    );
+    result["form"].as_str().unwrap().into()
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn onnx_runtime_returns_our_actions() {
+    let desk = desk_with_samples();
+    for (index, line) in short_runs().iter().enumerate() {
+        desk.run(&format!("{line} --out {index}"));
+        check_export(&desk, &index.to_string());
+    }
+    for (index, (env, form)) in [
+        ("Pendulum-v1", "float[3] -> float32[1]"),
+        ("atari:Pong", "uint8[4, 84, 84] -> int64[]"),
+        (
+            "atari:Pong --env-arg grayscale=false --env-arg frame_stack=2 --env-arg screen_size=40",
+            "uint8[2, 40, 40, 3] -> int64[]",
+        ),
+        ("gym:MinAtar/Breakout-v1", "bool[10, 10, 4] -> int64[]"),
+        ("gym:samples:Counter-v0", "double[1] -> int64[]"),
+        ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> float32[1, 2]"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        desk.run(&format!("train a2c {env} --preset none --steps 10 --set eval_freq=0 --out other{index}"));
+        assert_eq!(check_export(&desk, &format!("other{index}")), form);
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn an_exported_policy_scores_as_well_in_gymnasium() {
+    let desk = Desk::new();
+    for (run, env, tolerance) in [("a2c", "CartPole-v1", 10.0), ("ppo", "Pendulum-v1", 40.0)] {
+        desk.run(&format!("train {run} {env} --threads 1 --out {run}"));
+        desk.run(&format!("export {run}/best.safetensors --onnx model.onnx"));
+        let ours: Value =
+            serde_json::from_str(&desk.run(&format!("eval {run}/best.safetensors --episodes 100 --json"))).unwrap();
+        let [ours, theirs] = [&ours["mean_return"], &desk.python("run_onnx.py", &["model.onnx", env, "100"])]
+            .map(|mean| mean.as_f64().unwrap());
+        println!("{env}: {ours:.1} here, and {theirs:.1} in Gymnasium");
+        assert!(ours > -250.0 && (ours - theirs).abs() < tolerance, "{env}: {ours} against {theirs}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn the_statistics_agree_with_scipy() {
+    let mut rng = Seed(0).rng();
+    for count in [3, 7, 10, 50] {
+        let values: Vec<f64> = (0..count).map(|_| f64::from(rng.normal()).exp()).collect();
+        let texts: Vec<_> = values.iter().map(f64::to_string).collect();
+        let scipy = numbers(&Desk::new().python("bootstrap.py", &texts.iter().map(String::as_str).collect::<Vec<_>>()));
+        let (ours, tolerance) = (Bootstrap::new(100_000).estimate(values).unwrap(), 0.02 * (scipy[2] - scipy[1]));
+        assert!((ours.mean - scipy[0]).abs() < 1e-12, "{ours:?} against {scipy:?}");
+        assert!(
+            (ours.low - scipy[1]).abs() < tolerance && (ours.high - scipy[2]).abs() < tolerance,
+            "{ours:?} against {scipy:?}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_policy_file_alone_imports_no_module() {
+    let desk = desk_with_samples();
+    desk.run("train dqn gym:samples:Counter-v0 --steps 10 --env-arg habit=noisy --out run");
+    assert!(desk.expect(0, "resume run --steps 20").1.contains("cannot save its state"));
+    let scores: Value =
+        serde_json::from_str(&desk.run("eval run/policy.safetensors --env gym:samples:Counter-v0 --json")).unwrap();
+    assert_eq!(scores["mean_length"], 4.0);
+
+    for name in ["samples.py", "gymnasium.py", "json.py"] {
+        desk.write(name, "open('imported', 'w')");
+    }
+    desk.refuse(
+        2,
+        "eval run/policy.safetensors",
+        "tallow eval 'run/policy.safetensors' --env 'gym:samples:Counter-v0'",
+    );
+    desk.run("train dqn gym:CartPole-v1 --steps 10 --out plain");
+    desk.run("eval plain/policy.safetensors");
+    assert!(!desk.path("imported").exists());
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn a_missing_interpreter_or_package_comes_with_the_command_that_installs_it() {
+    let desk = Desk::new();
+    finish(0, Command::new(tallow_envs::interpreter()).args(["-m", "venv", "--without-pip"]).arg(desk.path("bare")));
+    for (python, env, advice) in [
+        ("absent", "gym:CartPole-v1", "apt install python3"),
+        ("bare/bin/python", "gym:CartPole-v1", "bare/bin/python -m pip install gymnasium"),
+        ("bare/bin/python", "atari:Pong", "-m pip install ale-py"),
+    ] {
+        let (_, message) = finish(2, desk.command(&format!("train dqn {env}")).env("TALLOW_PYTHON", desk.path(python)));
+        assert!(message.contains(advice), "{message}");
+    }
+}
+
+#[test]
+#[ignore = "needs Python"]
+fn atari_resumes_exactly_and_python_environments_are_filmed() {
+    let desk = Desk::new();
+    let line = "train dqn atari:Breakout --preset none --set n_envs=2 --set buffer_size=150 --set batch_size=4 --set exploration_fraction=0 \
+                --set eval_freq=200 --set eval_episodes=1 --set log_freq=100 --set net_arch=[8] --env-arg max_episode_frames=300";
+    desk.run(&format!("{line} --steps 400 --out whole"));
+    desk.run(&format!("{line} --steps 200 --out halves"));
+    desk.run("resume halves --steps 400 --threads 1");
+    desk.assert_same_run("whole", "halves");
+
+    desk.run("train ppo gym:LunarLander-v3 --steps 1 --set n_envs=1 --set eval_freq=0 --env-arg max_episode_steps=5 --out lander");
+    for run in ["whole", "lander"] {
+        desk.run(&format!("eval {run}/policy.safetensors --episodes 1 --gif {run}.gif"));
+        assert!(image::open(desk.path(&format!("{run}.gif"))).unwrap().width() >= 320);
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs Python"]
+fn no_process_outlives_a_killed_run() {
+    let desk = desk_with_samples();
+    let here = desk.path(".").canonicalize().unwrap();
+    let working_here = || {
+        let processes = std::fs::read_dir("/proc").unwrap().filter_map(Result::ok);
+        processes.filter(|process| process.path().join("cwd").read_link().is_ok_and(|folder| folder == here)).count()
+    };
+    let mut child = desk.spawn("train dqn gym:samples:Counter --env-arg habit=hangs --set eval_freq=0");
+    // The program, its worker, and two children of the environment, all stuck in a step.
+    wait_until(|| working_here() >= 4);
+    child.kill().unwrap();
+    child.wait().unwrap();
+    wait_until(|| working_here() == 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs Python"]
+fn a_sweep_on_ray_survives_the_loss_of_a_node() {
+    let desk = Desk::new();
+    desk.write(
+        "sweep.toml",
+        "algorithms = ['dqn', 'a2c']\nenvs = ['CartPole-v1']\nseeds = 2\n[settings]\nnet_arch = [32]",
+    );
+    desk.run("sweep sweep.toml --out local");
+    let mut command = Command::new("unshare");
+    command.current_dir(desk.path(".")).args(["--map-root-user", "--net"]).arg(tallow_envs::interpreter());
+    command.arg(support::script_path("lose_a_node.py")).args([
+        env!("CARGO_BIN_EXE_tallow"),
+        "sweep",
+        "sweep.toml",
+        "--out",
+        "cluster",
+    ]);
+    let (printed, message) = finish(0, &mut command);
+    let result: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
+    assert!(result["under_way"] == 2 && result["status"] == 0, "{printed}{message}");
+    for run in desk.path("local").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
+        desk.assert_same_run(&format!("local/{run}"), &format!("cluster/{run}"));
+    }
+    assert_eq!(desk.path("cluster").read_dir().unwrap().count(), 4);
+}

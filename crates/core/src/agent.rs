@@ -1,0 +1,78 @@
+use crate::{EnvSpec, Metrics, Obs, Persist, Result, Spaces, Steps};
+
+/// Chooses actions. This is all that evaluation and deployment need.
+pub trait Policy: Send {
+    /// The spaces that the policy was made for.
+    fn spaces(&self) -> &Spaces;
+
+    /// Writes the best action for each row of `obs`, in the environment's units.
+    fn act(&mut self, obs: Obs<'_>, actions: &mut [f32]) -> Result<()>;
+
+    /// The contents of a policy file that stands alone and names `env` as its environment.
+    fn to_bytes(&self, env: &EnvSpec) -> Result<Vec<u8>>;
+}
+
+/// Explores and learns. This is all that the training loop knows of an algorithm.
+pub trait Agent: Persist + Send {
+    /// The policy learned so far. Using it does not affect training.
+    fn policy(&mut self) -> &mut dyn Policy;
+
+    /// Writes an exploring action for each lane, in the environment's units.
+    fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()>;
+
+    /// Takes in the result of the last [`explore`](Self::explore), which `progress` already counts.
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()>;
+
+    /// Treats each lane's last step as truncated, because the environment is being reset.
+    fn truncate_episodes(&mut self) -> Result<()>;
+
+    /// The number of minibatches trained on.
+    fn updates(&self) -> u64;
+
+    /// Moves the scalars gathered since the last report into `row`.
+    fn report(&mut self, row: &mut Metrics);
+}
+
+/// How far a run has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Environment steps so far, over all lanes.
+    pub env_steps: u64,
+    /// The count before the latest vector step.
+    pub previous_steps: u64,
+    /// The count at which the run ends.
+    pub total_steps: u64,
+    /// The count at which the agent's next report is due.
+    pub report_at: u64,
+}
+
+impl Progress {
+    /// The start of a run that asks for no reports.
+    pub fn start(total_steps: u64) -> Self {
+        Self { env_steps: 0, previous_steps: 0, total_steps, report_at: u64::MAX }
+    }
+
+    /// Counts one step of `lanes` lanes.
+    pub fn advance(&mut self, lanes: usize) {
+        self.previous_steps = self.env_steps;
+        self.env_steps = self.env_steps.saturating_add(lanes as u64);
+    }
+
+    /// The share of the run that is over, from 0 to 1.
+    pub fn fraction(self) -> f64 {
+        (self.env_steps as f64 / self.total_steps.max(1) as f64).min(1.0)
+    }
+
+    /// Whether the latest step reached or passed a multiple of `interval`. Never, if that is 0.
+    pub fn crossed(self, interval: u64) -> bool {
+        interval != 0 && self.env_steps / interval > self.previous_steps / interval
+    }
+
+    /// Whether a report is due before another `env_steps` are complete.
+    ///
+    /// Work that only feeds a log is worth doing on the last update before a report.
+    pub fn reports_within(self, env_steps: u64) -> bool {
+        self.report_at <= self.env_steps.saturating_add(env_steps).saturating_sub(self.env_steps - self.previous_steps)
+    }
+}

@@ -1,0 +1,118 @@
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Element, Persist, Picture, Rng, Spaces};
+
+/// One simulation. Wrap it in a time limit if its episodes may not end.
+pub trait Env: Send + 'static {
+    /// `f32`, or `u8` for pixels.
+    type Obs: Element;
+
+    /// What the environment shows and accepts. This never changes.
+    fn spaces(&self) -> Spaces;
+
+    /// Starts an episode. Draw all randomness from `rng`, so that runs repeat.
+    fn reset(&mut self, rng: &mut Rng);
+
+    /// Applies an action, which is always a member of the action space.
+    fn step(&mut self, action: Action<'_>, rng: &mut Rng) -> Outcome;
+
+    /// Writes every value of the current observation.
+    fn observe(&self, obs: &mut [Self::Obs]);
+
+    /// What the environment looks like now, for films.
+    fn draw(&self) -> Option<Picture> {
+        None
+    }
+
+    /// The state that a checkpoint keeps. Without it, a resumed run starts a new episode.
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        None
+    }
+}
+
+/// One action, in the environment's own units.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Action<'a>(&'a [f32]);
+
+impl<'a> Action<'a> {
+    /// A continuous action's values, or a discrete action's index as a single number.
+    pub fn new(values: &'a [f32]) -> Self {
+        Self(values)
+    }
+
+    /// The choice, in a discrete space.
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0[0] as usize
+    }
+
+    /// The values, in a continuous space.
+    pub fn values(self) -> &'a [f32] {
+        self.0
+    }
+}
+
+/// Where an episode stands after a step.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    /// It goes on.
+    #[default]
+    Running,
+    /// It reached an end of the task: no reward can follow.
+    Terminated,
+    /// It was cut off from outside, as by a time limit: its last state still has a value.
+    Truncated,
+}
+
+impl Status {
+    /// From Gymnasium's two flags. A real end outranks a time limit that falls on the same step.
+    #[inline]
+    pub fn from_flags(terminated: bool, truncated: bool) -> Self {
+        match (terminated, truncated) {
+            (true, _) => Self::Terminated,
+            (false, true) => Self::Truncated,
+            (false, false) => Self::Running,
+        }
+    }
+
+    /// Whether the next step belongs to a new episode.
+    #[inline]
+    pub fn ends_episode(self) -> bool {
+        self != Self::Running
+    }
+}
+
+/// The result of one step.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Outcome {
+    /// The step's reward.
+    pub reward: f32,
+    /// Whether the episode goes on.
+    pub status: Status,
+}
+
+impl Outcome {
+    /// A reward, and whether the task has ended.
+    #[inline]
+    pub fn new(reward: f32, terminated: bool) -> Self {
+        Self { reward, status: Status::from_flags(terminated, false) }
+    }
+}
+
+/// The name and arguments from which an environment is made. Policy files carry one.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct EnvSpec {
+    /// The name, such as `CartPole-v1`. Empty for an environment that has none.
+    pub name: String,
+    /// Arguments for its constructor.
+    pub args: BTreeMap<String, serde_json::Value>,
+}
+
+impl EnvSpec {
+    /// An environment without arguments.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), args: BTreeMap::new() }
+    }
+}

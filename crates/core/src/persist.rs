@@ -1,0 +1,192 @@
+use std::io::{Read, Write};
+
+use bytemuck::Pod;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+/// State that a checkpoint keeps.
+///
+/// One method both saves and restores, so the two cannot drift apart. Restoring fills a value
+/// that was built with the same settings; if it fails, discard that value.
+///
+/// ```
+/// use tallow_core::{Archive, Persist, Result};
+///
+/// struct Walker {
+///     position: f64,
+/// }
+///
+/// impl Persist for Walker {
+///     fn persist(&mut self, archive: &mut Archive) -> Result<()> {
+///         archive.value("position", &mut self.position)
+///     }
+/// }
+///
+/// let bytes = Walker { position: 3.0 }.save()?;
+/// let mut restored = Walker { position: 0.0 };
+/// restored.restore(&bytes)?;
+/// assert_eq!(restored.position, 3.0);
+/// # Ok::<(), tallow_core::Error>(())
+/// ```
+pub trait Persist {
+    /// Passes each piece of state to `archive`, always in the same order.
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()>;
+
+    /// The state as bytes.
+    fn save(&mut self) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.persist(&mut Archive::saving(&mut bytes))?;
+        Ok(bytes)
+    }
+
+    /// Takes on the state that [`save`](Self::save) returned.
+    fn restore(&mut self, mut bytes: &[u8]) -> Result<()> {
+        let len = bytes.len() as u64;
+        let mut archive = Archive::restoring(&mut bytes, len);
+        self.persist(&mut archive)?;
+        archive.finish()
+    }
+}
+
+impl<T: Persist> Persist for Option<T> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        archive.expect("optional part", &self.is_some())?;
+        self.as_mut().map_or(Ok(()), |part| part.persist(archive))
+    }
+}
+
+/// A stream of named records that state is saved to or restored from.
+///
+/// Large arrays go straight between their own memory and the stream, with no copy in between.
+pub struct Archive<'a>(Direction<'a>);
+
+enum Direction<'a> {
+    Saving(&'a mut dyn Write),
+    Restoring { reader: &'a mut dyn Read, bytes_left: u64 },
+}
+
+impl<'a> Archive<'a> {
+    /// An archive that saves to `writer`.
+    pub fn saving(writer: &'a mut dyn Write) -> Self {
+        Self(Direction::Saving(writer))
+    }
+
+    /// An archive that restores from the next `len` bytes of `reader`.
+    pub fn restoring(reader: &'a mut dyn Read, len: u64) -> Self {
+        Self(Direction::Restoring { reader, bytes_left: len })
+    }
+
+    /// Whether state is being restored, so that whatever derives from it must be rebuilt.
+    pub fn is_restoring(&self) -> bool {
+        matches!(self.0, Direction::Restoring { .. })
+    }
+
+    /// Saves or restores a small value.
+    pub fn value<T: Serialize + DeserializeOwned>(&mut self, name: &str, value: &mut T) -> Result<()> {
+        let unreadable = |cause| Error::Format(format!("the saved `{name}` is not valid: {cause}"));
+        let mut bytes =
+            if self.is_restoring() { Vec::new() } else { postcard::to_stdvec(value).map_err(unreadable)? };
+        self.vec(name, &mut bytes)?;
+        if self.is_restoring() {
+            *value = postcard::from_bytes(&bytes).map_err(unreadable)?;
+        }
+        Ok(())
+    }
+
+    /// Saves a fact about how the state was built, or checks that the saved one is the same.
+    pub fn expect<T>(&mut self, name: &str, expected: &T) -> Result<()>
+    where
+        T: Serialize + DeserializeOwned + Clone + PartialEq + std::fmt::Debug,
+    {
+        let mut saved = expected.clone();
+        self.value(name, &mut saved)?;
+        if saved == *expected {
+            return Ok(());
+        }
+        Err(Error::Format(format!("the state was saved with `{name}` = {saved:?}, but this run has {expected:?}")))
+    }
+
+    /// Saves or restores an array whose length is fixed.
+    pub fn slice<T: Pod>(&mut self, name: &str, values: &mut [T]) -> Result<()> {
+        let len = self.header::<T>(name, values.len())?;
+        if len != values.len() {
+            return Err(Error::Format(format!(
+                "the saved `{name}` has {len} values, but this run has {}",
+                values.len()
+            )));
+        }
+        self.transfer(bytemuck::cast_slice_mut(values))
+    }
+
+    /// Saves or restores an array of any length.
+    pub fn vec<T: Pod>(&mut self, name: &str, values: &mut Vec<T>) -> Result<()> {
+        let len = self.header::<T>(name, values.len())?;
+        values.resize(len, T::zeroed());
+        self.transfer(bytemuck::cast_slice_mut(values))
+    }
+
+    /// Saves or restores each of `parts` in turn.
+    pub fn parts<const N: usize>(&mut self, parts: [&mut dyn Persist; N]) -> Result<()> {
+        parts.into_iter().try_for_each(|part| part.persist(self))
+    }
+
+    /// Refuses restored state for which an invariant does not hold.
+    pub fn ensure(&self, name: &str, holds: bool) -> Result<()> {
+        if holds { Ok(()) } else { Err(Error::Format(format!("the saved `{name}` is inconsistent"))) }
+    }
+
+    /// Checks that no record is left unread.
+    pub fn finish(self) -> Result<()> {
+        match self.0 {
+            Direction::Restoring { bytes_left: 1.., .. } => {
+                Err(Error::Format("the saved state has parts that this run does not".into()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Transfers a record's name and size, and returns how many values follow.
+    fn header<T>(&mut self, name: &str, len: usize) -> Result<usize> {
+        let name = &name.as_bytes()[..name.len().min(usize::from(u8::MAX))];
+        let mut name_len = [name.len() as u8];
+        self.transfer(&mut name_len)?;
+        let mut saved_name = name.to_vec();
+        saved_name.resize(usize::from(name_len[0]), 0);
+        self.transfer(&mut saved_name)?;
+        if saved_name != name {
+            let (found, wanted) = (String::from_utf8_lossy(&saved_name), String::from_utf8_lossy(name));
+            return Err(Error::Format(format!(
+                "the state is from another kind of run: it has {found:?} where this one has {wanted:?}"
+            )));
+        }
+        let mut size = ((len * size_of::<T>()) as u64).to_le_bytes();
+        self.transfer(&mut size)?;
+        let size = u64::from_le_bytes(size);
+        match self.0 {
+            // This bounds every allocation by the size of the input.
+            Direction::Restoring { bytes_left, .. }
+                if size > bytes_left || !size.is_multiple_of(size_of::<T>() as u64) =>
+            {
+                Err(cut_short())
+            }
+            _ => Ok(size as usize / size_of::<T>()),
+        }
+    }
+
+    fn transfer(&mut self, bytes: &mut [u8]) -> Result<()> {
+        match &mut self.0 {
+            Direction::Saving(writer) => writer.write_all(bytes)?,
+            Direction::Restoring { reader, bytes_left } => {
+                *bytes_left = bytes_left.checked_sub(bytes.len() as u64).ok_or_else(cut_short)?;
+                reader.read_exact(bytes)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn cut_short() -> Error {
+    Error::Format("the saved state is cut short".into())
+}

@@ -1,0 +1,119 @@
+use serde::{Deserialize, Serialize};
+
+use crate::{Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+
+/// Copies of an environment, called lanes, that step together and reset themselves.
+///
+/// A simulator that can fail, or that is vectorised already, implements this directly.
+pub trait VecEnv: Send {
+    /// The spaces of one lane.
+    fn spaces(&self) -> &Spaces;
+
+    /// The number of lanes.
+    fn lanes(&self) -> usize;
+
+    /// Starts a new episode in every lane. Lane `i` draws its randomness from `seed.index(i)`.
+    fn reset(&mut self, seed: Seed) -> Result<()>;
+
+    /// The observation that each lane's next action answers.
+    fn obs(&self) -> Obs<'_>;
+
+    /// Applies one action to each lane, in the environment's units.
+    fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>>;
+
+    /// What the first lane looks like now, for films.
+    fn draw(&mut self) -> Result<Option<Picture>> {
+        Ok(None)
+    }
+
+    /// The state that a checkpoint keeps. Without it, a resumed run starts new episodes.
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        None
+    }
+}
+
+impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
+    fn spaces(&self) -> &Spaces {
+        (**self).spaces()
+    }
+
+    fn lanes(&self) -> usize {
+        (**self).lanes()
+    }
+
+    fn reset(&mut self, seed: Seed) -> Result<()> {
+        (**self).reset(seed)
+    }
+
+    fn obs(&self) -> Obs<'_> {
+        (**self).obs()
+    }
+
+    fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
+        (**self).step(actions)
+    }
+
+    fn draw(&mut self) -> Result<Option<Picture>> {
+        (**self).draw()
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        (**self).state()
+    }
+}
+
+/// One step of every lane.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Steps<'a> {
+    /// What each lane showed.
+    pub obs: Obs<'a>,
+    /// What was done.
+    pub action: &'a [f32],
+    /// The reward that the learner sees.
+    pub reward: &'a [f32],
+    /// The true successor, even at an episode's end. A reset shows only in the next step's `obs`.
+    pub next_obs: Obs<'a>,
+    /// Whether each episode goes on.
+    pub status: &'a [Status],
+    /// The episodes that this step finished.
+    pub episodes: &'a [Episode],
+}
+
+impl<'a> Steps<'a> {
+    /// Steps that report no finished episode.
+    pub fn new(
+        obs: impl Into<Obs<'a>>,
+        action: &'a [f32],
+        reward: &'a [f32],
+        next_obs: impl Into<Obs<'a>>,
+        status: &'a [Status],
+    ) -> Self {
+        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: &[] }
+    }
+
+    /// Reports the episodes that these steps finished.
+    pub fn with_episodes(self, episodes: &'a [Episode]) -> Self {
+        Self { episodes, ..self }
+    }
+
+    /// Checks that every field holds one row for each of `lanes`.
+    pub fn validate(&self, spaces: &Spaces, lanes: usize) -> Result<()> {
+        spaces.check_obs("obs", self.obs, lanes)?;
+        spaces.check_obs("next_obs", self.next_obs, lanes)?;
+        check::length("action", self.action.len(), lanes * spaces.action.width())?;
+        check::length("reward", self.reward.len(), lanes)?;
+        check::length("status", self.status.len(), lanes)
+    }
+}
+
+/// A finished episode, as it is scored.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Episode {
+    /// The lane that played it.
+    pub lane: usize,
+    /// The sum of its raw rewards, whatever clipping or scaling the learner saw.
+    pub total_reward: f64,
+    /// The number of its steps.
+    pub length: u64,
+}

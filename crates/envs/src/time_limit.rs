@@ -1,0 +1,60 @@
+use tallow_core::{Action, Archive, Env, Outcome, Persist, Picture, Result, Rng, Spaces, Status};
+
+/// Truncates an environment's episodes after a number of steps.
+#[derive(Clone, Debug)]
+pub struct TimeLimit<E> {
+    env: E,
+    max_steps: u64,
+    elapsed_steps: u64,
+}
+
+impl<E: Env> TimeLimit<E> {
+    /// Limits each episode of `env` to `max_steps`.
+    pub fn new(env: E, max_steps: u64) -> Self {
+        Self { env, max_steps, elapsed_steps: 0 }
+    }
+}
+
+impl<E: Env> Env for TimeLimit<E> {
+    type Obs = E::Obs;
+
+    fn spaces(&self) -> Spaces {
+        self.env.spaces()
+    }
+
+    fn reset(&mut self, rng: &mut Rng) {
+        self.elapsed_steps = 0;
+        self.env.reset(rng);
+    }
+
+    #[inline]
+    fn step(&mut self, action: Action<'_>, rng: &mut Rng) -> Outcome {
+        let mut outcome = self.env.step(action, rng);
+        self.elapsed_steps = self.elapsed_steps.saturating_add(1);
+        if outcome.status == Status::Running && self.elapsed_steps >= self.max_steps {
+            outcome.status = Status::Truncated;
+        }
+        outcome
+    }
+
+    #[inline]
+    fn observe(&self, obs: &mut [E::Obs]) {
+        self.env.observe(obs);
+    }
+
+    fn draw(&self) -> Option<Picture> {
+        self.env.draw()
+    }
+
+    fn state(&mut self) -> Option<&mut dyn Persist> {
+        self.env.state()?;
+        Some(self)
+    }
+}
+
+impl<E: Env> Persist for TimeLimit<E> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        archive.value("elapsed steps", &mut self.elapsed_steps)?;
+        self.env.state().map_or(Ok(()), |state| state.persist(archive))
+    }
+}

@@ -1,0 +1,86 @@
+//! Optimizer and target-network steps, each one pass over flat vectors.
+
+use crate::pool;
+use crate::simd::{self, vectorised};
+
+/// Elements in one task.
+const CHUNK: usize = 8_192;
+
+/// The coefficients of one step of an optimizer that scales by a running mean of squared gradients.
+///
+/// Adam and both forms of RMSprop are special cases. With g the gradient times `gradient_scale`:
+///
+/// ```text
+/// m ← mean_decay·m + (1 − mean_decay)·g
+/// v ← square_decay·v + (1 − square_decay)·g²
+/// w ← w − step_size·m / (√(v + inner_epsilon) + outer_epsilon)
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[expect(missing_docs, reason = "the equations above define each field")]
+pub struct AdaptiveStep {
+    pub gradient_scale: f64,
+    pub mean_decay: f64,
+    pub square_decay: f64,
+    pub step_size: f64,
+    pub inner_epsilon: f64,
+    pub outer_epsilon: f64,
+}
+
+/// A moment that decays into the denormal range would slow every later step many times over.
+#[inline(always)]
+fn flushed(moment: f32) -> f32 {
+    if moment.abs() < 1e-30 { 0.0 } else { moment }
+}
+
+impl AdaptiveStep {
+    /// Updates the weights and both moments, and tells whether they are all still finite.
+    #[must_use]
+    pub fn apply(&self, weights: &mut [f32], gradient: &[f32], mean: &mut [f32], square: &mut [f32]) -> bool {
+        assert!([gradient.len(), mean.len(), square.len()] == [weights.len(); 3], "lengths differ");
+        let cost = 16 * weights.len();
+        let moments = mean.chunks_mut(CHUNK).zip(square.chunks_mut(CHUNK));
+        let mut parts: Vec<_> =
+            weights.chunks_mut(CHUNK).zip(gradient.chunks(CHUNK)).zip(moments).map(|part| (part, true)).collect();
+        pool::for_each(&mut parts, cost, |(((weights, gradient), (mean, square)), finite)| {
+            *finite = vectorised!(self.apply_part(weights, gradient, mean, square));
+        });
+        parts.iter().all(|(_, finite)| *finite)
+    }
+
+    #[inline(always)]
+    fn apply_part(&self, weights: &mut [f32], gradient: &[f32], mean: &mut [f32], square: &mut [f32]) -> bool {
+        let [scale, step_size, inner, outer] =
+            [self.gradient_scale, self.step_size, self.inner_epsilon, self.outer_epsilon].map(|value| value as f32);
+        let [keep_mean, add_mean, keep_square, add_square] =
+            [self.mean_decay, 1.0 - self.mean_decay, self.square_decay, 1.0 - self.square_decay]
+                .map(|value| value as f32);
+        let mut faults = 0;
+        for (((weight, gradient), mean), square) in weights.iter_mut().zip(gradient).zip(mean).zip(square) {
+            let gradient = gradient * scale;
+            *mean = flushed(keep_mean * *mean + add_mean * gradient);
+            *square = flushed(keep_square * *square + add_square * gradient * gradient);
+            *weight -= step_size * *mean / ((*square + inner).sqrt() + outer);
+            faults |= u32::from(!(*weight + *square).is_finite());
+        }
+        faults == 0
+    }
+}
+
+/// The sum of the squares of `values`.
+pub fn sum_of_squares(values: &[f32]) -> f64 {
+    let mut parts: Vec<_> = values.chunks(CHUNK).map(|part| (part, 0.0)).collect();
+    pool::for_each(&mut parts, 4 * values.len(), |(part, sum)| *sum = vectorised!(simd::sum_of_squares(part)));
+    parts.iter().map(|(_, sum)| sum).sum()
+}
+
+/// `target` ← (1 − `rate`)·`target` + `rate`·`source`. A rate of 1 copies exactly.
+pub fn polyak(target: &mut [f32], source: &[f32], rate: f64) {
+    assert_eq!(target.len(), source.len(), "lengths differ");
+    let (keep, add) = ((1.0 - rate) as f32, rate as f32);
+    let mut parts: Vec<_> = target.chunks_mut(CHUNK).zip(source.chunks(CHUNK)).collect();
+    pool::for_each(&mut parts, 4 * source.len(), |(target, source)| {
+        vectorised!(for (target, source) in target.iter_mut().zip(*source) {
+            *target = keep * *target + add * source;
+        });
+    });
+}

@@ -1,0 +1,254 @@
+//! Distributions over actions: densities on tensors for learning, and draws on slices for acting.
+//!
+//! As in [`loss`](crate::loss), the hot operations have a plain form and a fused one.
+//! Every per-row result is a column, `[rows, 1]`.
+
+use std::f64::consts::{LN_2, PI};
+
+use candle_core::Tensor;
+use tallow_core::{Error, Rng};
+use tallow_kernels::elementwise;
+
+use crate::host::view;
+use crate::loss::{same_shape, select};
+use crate::node::{linearized, node};
+use crate::{Backend, Result};
+
+/// The bounds on a squashed Gaussian's log-σ, as in Stable-Baselines3.
+const LOG_STD_RANGE: (f32, f32) = (-20.0, 2.0);
+
+fn ln_root_two_pi() -> f64 {
+    0.5 * (2.0 * PI).ln()
+}
+
+/// The position of the largest value; of equal ones, the first.
+pub fn argmax(values: &[f32]) -> usize {
+    (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
+}
+
+/// ln(1 + eˣ), without overflow.
+pub fn softplus(x: &Tensor) -> Result<Tensor> {
+    let shift = x.detach().relu()?;
+    Ok((((x - &shift)?.exp()? + shift.neg()?.exp()?)?.log()? + shift)?)
+}
+
+/// A distribution over discrete actions for each row.
+pub struct Categorical {
+    /// ln π for every action, `[rows, actions]`.
+    pub log_probs: Tensor,
+    backend: Backend,
+}
+
+impl Categorical {
+    /// The softmax of `logits`.
+    pub fn new(logits: &Tensor, backend: &Backend) -> Result<Self> {
+        let (_, width) = logits.dims2()?;
+        let log_probs = if backend.is_fused() {
+            let (log_probs, probs) = elementwise::log_softmax(&view(logits)?, width);
+            node([logits], log_probs, logits.shape(), move |_, gradient| {
+                let mut result = gradient.to_vec();
+                for (result, probs) in result.chunks_exact_mut(width).zip(probs.chunks_exact(width)) {
+                    let total: f32 = result.iter().sum();
+                    result.iter_mut().zip(probs).for_each(|(result, prob)| *result -= total * prob);
+                }
+                Ok([Some(result)])
+            })?
+        } else {
+            let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(1)?)?;
+            shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?
+        };
+        Ok(Self { log_probs, backend: backend.clone() })
+    }
+
+    /// Draws an action from one row of logits.
+    pub fn draw(logits: &[f32], rng: &mut Rng) -> usize {
+        let highest = logits[argmax(logits)];
+        let odds = |logit: &f32| if *logit == highest { 1.0 } else { (logit - highest).exp() };
+        let mut mass = rng.uniform(0.0, logits.iter().map(odds).sum::<f32>().into()) as f32;
+        let exhausts = |logit| {
+            mass -= odds(logit);
+            mass < 0.0
+        };
+        logits.iter().position(exhausts).unwrap_or_else(|| argmax(logits))
+    }
+
+    /// ln π(`action`), for `u32` indices.
+    pub fn log_prob(&self, action: &Tensor) -> Result<Tensor> {
+        select(&self.log_probs, action, &self.backend)
+    }
+
+    /// Σ π(a)·values(a).
+    pub fn expectation(&self, values: &Tensor) -> Result<Tensor> {
+        same_shape(&[&self.log_probs, values])?;
+        if !self.backend.is_fused() {
+            return Ok((self.log_probs.exp()? * values)?.sum_keepdim(1)?);
+        }
+        let ((rows, width), mut probs) = (values.dims2()?, view(&self.log_probs)?.to_vec());
+        elementwise::exp(&mut probs);
+        let terms: Vec<f32> = probs.iter().zip(&*view::<f32>(values)?).map(|(prob, value)| prob * value).collect();
+        let sums = terms.chunks_exact(width).map(|row| row.iter().sum()).collect();
+        Ok(linearized([&self.log_probs, values], sums, (rows, 1), [terms, probs])?)
+    }
+
+    /// −Σ π(a)·ln π(a).
+    pub fn entropy(&self) -> Result<Tensor> {
+        Ok(self.expectation(&self.log_probs)?.neg()?)
+    }
+
+    /// KL(self ‖ other).
+    pub fn divergence(&self, other: &Self) -> Result<Tensor> {
+        self.expectation(&(&self.log_probs - &other.log_probs)?)
+    }
+}
+
+/// Independent normal distributions over each row's continuous action.
+pub struct Gaussian {
+    /// `[rows, actions]`.
+    pub mean: Tensor,
+    /// `[rows, actions]`, or `[1, actions]` if all rows share it.
+    pub log_std: Tensor,
+    backend: Backend,
+}
+
+impl Gaussian {
+    /// From the mean and the logarithm of the standard deviation.
+    pub fn new(mean: Tensor, log_std: Tensor, backend: &Backend) -> Result<Self> {
+        if log_std.dims() != [1, mean.dims2()?.1] {
+            same_shape(&[&mean, &log_std])?;
+        }
+        Ok(Self { mean, log_std, backend: backend.clone() })
+    }
+
+    /// ln π(`action`). No gradient flows into the action.
+    pub fn log_prob(&self, action: &Tensor) -> Result<Tensor> {
+        same_shape(&[&self.mean, action])?;
+        if !self.backend.is_fused() {
+            let score = (action.detach() - &self.mean)?.broadcast_div(&self.log_std.exp()?)?;
+            return Ok(score.sqr()?.affine(-0.5, -ln_root_two_pi())?.broadcast_sub(&self.log_std)?.sum_keepdim(1)?);
+        }
+        let ((rows, width), log_stds) = (action.dims2()?, view::<f32>(&self.log_std)?.to_vec());
+        let mut precisions: Vec<f32> = log_stds.iter().map(|log_std| -log_std).collect();
+        elementwise::exp(&mut precisions);
+        let deviations = view::<f32>(action)?
+            .iter()
+            .zip(&*view::<f32>(&self.mean)?)
+            .map(|(action, mean)| action - mean)
+            .collect::<Vec<_>>();
+        let scores: Vec<f32> = deviations
+            .iter()
+            .zip(precisions.iter().cycle())
+            .map(|(deviation, precision)| deviation * precision)
+            .collect();
+        let constant = ln_root_two_pi() as f32;
+        let mut terms = scores
+            .iter()
+            .zip(log_stds.iter().cycle())
+            .map(|(score, log_std)| -0.5 * score * score - log_std - constant);
+        let log_probs = (0..rows).map(|_| terms.by_ref().take(width).sum()).collect();
+        Ok(node([&self.mean, &self.log_std], log_probs, (rows, 1), move |_, gradient| {
+            let (mut for_mean, mut for_log_std, mut column) =
+                (Vec::with_capacity(scores.len()), vec![0.0; precisions.len()], 0);
+            for (scores, gradient) in scores.chunks_exact(width).zip(gradient) {
+                for score in scores {
+                    for_mean.push(gradient * score * precisions[column]);
+                    for_log_std[column] += gradient * (score * score - 1.0);
+                    column = if column + 1 == precisions.len() { 0 } else { column + 1 };
+                }
+            }
+            Ok([Some(for_mean), Some(for_log_std)])
+        })?)
+    }
+
+    /// The entropy of each row of `log_std`.
+    pub fn entropy(&self) -> Result<Tensor> {
+        Ok((&self.log_std + (0.5 + ln_root_two_pi()))?.sum_keepdim(1)?)
+    }
+
+    /// KL(self ‖ other).
+    pub fn divergence(&self, other: &Self) -> Result<Tensor> {
+        let log_ratio = self.log_std.broadcast_sub(&other.log_std)?;
+        let shift = (&self.mean - &other.mean)?.broadcast_div(&other.log_std.exp()?)?.sqr()?;
+        let spread = ((&log_ratio * 2.0)?.exp()?.affine(0.5, -0.5)? - log_ratio)?;
+        Ok((shift * 0.5)?.broadcast_add(&spread)?.sum_keepdim(1)?)
+    }
+}
+
+/// A reparameterised draw tanh(μ + σ·noise), and its log-density (Haarnoja et al. 2018, appendix C).
+pub struct SquashedSample {
+    /// `[rows, actions]`, within ±1.
+    pub action: Tensor,
+    /// ln π(action), exact even where tanh saturates.
+    pub log_prob: Tensor,
+}
+
+impl SquashedSample {
+    /// `parameters` holds each row's means, then its log-σ; `noise` is standard normal.
+    pub fn new(parameters: &Tensor, noise: &Tensor, backend: &Backend) -> Result<Self> {
+        let (rows, width) = noise.dims2()?;
+        if parameters.dims() != [rows, 2 * width] {
+            return Err(Error::Input(format!(
+                "expected a mean and a log-σ for each value of the noise {:?}",
+                noise.dims()
+            ))
+            .into());
+        }
+        if backend.is_fused() {
+            return Self::fused(parameters, &view(noise)?, width);
+        }
+        let log_std = parameters.narrow(1, width, width)?.clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1)?;
+        let raw = (parameters.narrow(1, 0, width)? + (log_std.exp()? * noise)?)?;
+        // ln(1 − tanh² u) = 2·(ln 2 − u − softplus(−2u)), which does not cancel to ln 0.
+        let log_slope = (softplus(&(&raw * -2.0)?)? + &raw)?.affine(-2.0, 2.0 * LN_2)?;
+        let log_density = ((noise.sqr()?.affine(-0.5, -ln_root_two_pi())? - log_std)? - log_slope)?;
+        Ok(Self { action: raw.tanh()?, log_prob: log_density.sum_keepdim(1)? })
+    }
+
+    /// Draws an action from one row of parameters.
+    pub fn draw(parameters: &[f32], noise: &[f32], action: &mut [f32]) {
+        let (means, log_stds) = parameters.split_at(action.len());
+        for (((action, mean), log_std), noise) in action.iter_mut().zip(means).zip(log_stds).zip(noise) {
+            *action = (mean + log_std.clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1).exp() * noise).tanh();
+        }
+    }
+
+    fn fused(parameters: &Tensor, noise: &[f32], width: usize) -> Result<Self> {
+        let rows = noise.len() / width;
+        let (mut raw, mut log_stds) = (Vec::with_capacity(noise.len()), Vec::with_capacity(noise.len()));
+        for row in view::<f32>(parameters)?.chunks_exact(2 * width) {
+            raw.extend(row[..width].iter().copied());
+            log_stds.extend(row[width..].iter().copied());
+        }
+        let clamped = |log_std: f32| log_std.clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1);
+        let mut spreads: Vec<f32> = log_stds.iter().copied().map(clamped).collect();
+        elementwise::exp(&mut spreads);
+        for ((raw, spread), noise) in raw.iter_mut().zip(&mut spreads).zip(noise) {
+            *spread *= noise;
+            *raw += *spread;
+        }
+        let (mut actions, mut log_slopes) = (raw.clone(), raw);
+        elementwise::tanh(&mut actions);
+        elementwise::log_tanh_slope(&mut log_slopes);
+        let constant = ln_root_two_pi() as f32;
+        let mut terms =
+            (0..noise.len()).map(|at| -0.5 * noise[at] * noise[at] - constant - clamped(log_stds[at]) - log_slopes[at]);
+        let log_probs = (0..rows).map(|_| terms.by_ref().take(width).sum()).collect();
+
+        // The slopes with respect to each mean and log-σ, laid out as the parameters are.
+        let (mut of_action, mut of_log_prob) = (vec![0.0; 2 * noise.len()], vec![0.0; 2 * noise.len()]);
+        if parameters.track_op() {
+            for (row, column) in (0..rows).flat_map(|row| (0..width).map(move |column| (row, column))) {
+                let (at, mean_at) = (row * width + column, 2 * row * width + column);
+                let (action, free) = (actions[at], f32::from(clamped(log_stds[at]) == log_stds[at]));
+                of_action[mean_at] = 1.0 - action * action;
+                of_action[mean_at + width] = free * spreads[at] * of_action[mean_at];
+                of_log_prob[mean_at] = 2.0 * action;
+                of_log_prob[mean_at + width] = free * (2.0 * action * spreads[at] - 1.0);
+            }
+        }
+        let action = node([parameters], actions, (rows, width), move |_, gradient| {
+            let gradients = gradient.chunks_exact(width).flat_map(|row| row.iter().chain(row));
+            Ok([Some(of_action.iter().zip(gradients).map(|(slope, gradient)| slope * gradient).collect())])
+        })?;
+        Ok(Self { action, log_prob: linearized([parameters], log_probs, (rows, 1), [of_log_prob])? })
+    }
+}

@@ -1,0 +1,60 @@
+//! Lets fused networks write their gradients straight into an optimizer's buffers.
+//!
+//! candle's backward pass allocates, zeroes and then adds to the gradient of every variable in the
+//! graph, frozen or not. Outside [`collect`], networks hand their gradients to candle as usual.
+
+use std::cell::RefCell;
+
+use candle_core::backprop::GradStore;
+use candle_core::{Result, Tensor, TensorId};
+
+/// The gradient of one variable.
+#[derive(Debug)]
+pub struct Slot {
+    pub variable: TensorId,
+    pub values: Vec<f32>,
+    pub filled: bool,
+}
+
+thread_local! {
+    static SLOTS: RefCell<Option<Vec<Slot>>> = const { RefCell::new(None) };
+}
+
+/// Runs the backward pass. A variable's gradient is its slot's, if filled, plus any in the store.
+pub fn collect(loss: &Tensor, slots: &mut Vec<Slot>) -> Result<GradStore> {
+    /// Takes the slots back even if a user's operation panics.
+    struct Lease<'a>(&'a mut Vec<Slot>);
+
+    impl Drop for Lease<'_> {
+        fn drop(&mut self) {
+            *self.0 = SLOTS.take().unwrap_or_default();
+        }
+    }
+
+    slots.iter_mut().for_each(|slot| slot.filled = false);
+    SLOTS.set(Some(std::mem::take(slots)));
+    let _lease = Lease(slots);
+    loss.backward()
+}
+
+/// Calls `write` with the place for `variable`'s gradient, or with `None` if nobody wants it.
+///
+/// Returns the gradient if it must go through candle.
+pub fn deliver(variable: &Tensor, write: impl FnOnce(Option<&mut [f32]>)) -> Option<Vec<f32>> {
+    SLOTS.with_borrow_mut(|slots| {
+        match slots.as_mut().map(|slots| slots.iter_mut().find(|slot| slot.variable == variable.id())) {
+            _ if !variable.track_op() => write(None),
+            Some(None) => write(None),
+            Some(Some(slot)) if !slot.filled => {
+                slot.filled = true;
+                write(Some(&mut slot.values));
+            }
+            _ => {
+                let mut values = vec![0.0; variable.elem_count()];
+                write(Some(&mut values));
+                return Some(values);
+            }
+        }
+        None
+    })
+}

@@ -1,0 +1,186 @@
+//! Losses and reductions that the algorithms share.
+//!
+//! Each is written in plain tensor operations, and again as a single node for the fused backend,
+//! where the many small operations would cost more than a small network does. Tests compare the two.
+//! Shapes must match exactly: nothing broadcasts, so a `[rows, 1]` never meets a `[rows]` unnoticed.
+
+use candle_core::{DType, Tensor};
+use tallow_core::Error;
+
+use crate::host::view;
+use crate::node::{linearized, node};
+use crate::{Backend, Result};
+
+pub(crate) fn same_shape(tensors: &[&Tensor]) -> Result<()> {
+    match tensors.iter().find(|tensor| tensor.shape() != tensors[0].shape()) {
+        Some(other) => {
+            Err(Error::Input(format!("the shapes {:?} and {:?} differ", tensors[0].dims(), other.dims())).into())
+        }
+        None => Ok(()),
+    }
+}
+
+/// The mean of `term(row)`, which also gives its slope with respect to that row of `input`.
+fn fused_mean(input: &Tensor, term: impl Fn(usize) -> (f32, f32)) -> Result<Tensor> {
+    let (share, mut sum) = (1.0 / input.elem_count() as f32, 0.0);
+    let slope = |row| {
+        let (value, slope) = term(row);
+        sum += f64::from(value);
+        slope * share
+    };
+    let slopes = (0..input.elem_count()).map(slope).collect();
+    Ok(linearized([input], vec![sum as f32 * share], (), [slopes])?)
+}
+
+/// mean(weight · value). No gradient flows into `weight`.
+pub fn weighted_mean(value: &Tensor, weight: &Tensor, backend: &Backend) -> Result<Tensor> {
+    same_shape(&[value, weight])?;
+    if !backend.is_fused() {
+        return Ok((value * weight.detach())?.mean_all()?);
+    }
+    let (values, weights) = (view::<f32>(value)?, view::<f32>(weight)?);
+    let (values, weights) = (&*values, &*weights);
+    fused_mean(value, |row| (weights[row] * values[row], weights[row]))
+}
+
+/// mean(weight · (prediction − target)²). Only `prediction` gets a gradient.
+pub fn squared_error(
+    prediction: &Tensor,
+    target: &Tensor,
+    weight: Option<&Tensor>,
+    backend: &Backend,
+) -> Result<Tensor> {
+    let plain = |error: Tensor| error.sqr();
+    regression(prediction, target, weight, backend, plain, |error| (error * error, 2.0 * error))
+}
+
+/// As [`squared_error`], with ½δ² up to |δ| = 1 and |δ| − ½ beyond.
+pub fn huber(prediction: &Tensor, target: &Tensor, weight: Option<&Tensor>, backend: &Backend) -> Result<Tensor> {
+    let plain = |error: Tensor| {
+        let slope = error.detach().clamp(-1.0, 1.0)?;
+        &slope * (error - (&slope * 0.5)?)?
+    };
+    regression(prediction, target, weight, backend, plain, |error| {
+        let slope = error.clamp(-1.0, 1.0);
+        (slope * (error - 0.5 * slope), slope)
+    })
+}
+
+fn regression(
+    prediction: &Tensor,
+    target: &Tensor,
+    weight: Option<&Tensor>,
+    backend: &Backend,
+    plain: impl Fn(Tensor) -> candle_core::Result<Tensor>,
+    fused: impl Fn(f32) -> (f32, f32),
+) -> Result<Tensor> {
+    same_shape(&[prediction, target, weight.unwrap_or(target)])?;
+    if !backend.is_fused() {
+        let terms = plain((prediction - target.detach())?)?;
+        return weight.map_or_else(|| Ok(terms.mean_all()?), |weight| weighted_mean(&terms, weight, backend));
+    }
+    let (predictions, targets, weights) =
+        (view::<f32>(prediction)?, view::<f32>(target)?, weight.map(view::<f32>).transpose()?);
+    let (predictions, targets, weights) = (&*predictions, &*targets, weights.as_deref());
+    fused_mean(prediction, |row| {
+        let (weight, (value, slope)) =
+            (weights.map_or(1.0, |weights| weights[row]), fused(predictions[row] - targets[row]));
+        (weight * value, weight * slope)
+    })
+}
+
+/// PPO's objective mean(min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A)), with ρ = exp(`log_prob` − `old_log_prob`).
+pub fn clipped_surrogate(
+    log_prob: &Tensor,
+    old_log_prob: &Tensor,
+    advantage: &Tensor,
+    epsilon: f64,
+    backend: &Backend,
+) -> Result<Tensor> {
+    same_shape(&[log_prob, old_log_prob, advantage])?;
+    let (low, high) = (1.0 - epsilon as f32, 1.0 + epsilon as f32);
+    if !backend.is_fused() {
+        let (ratio, advantage) = ((log_prob - old_log_prob.detach())?.exp()?, advantage.detach());
+        let (free, clipped) = ((&ratio * &advantage)?, (ratio.detach().clamp(low, high)? * &advantage)?);
+        return Ok(free.le(&clipped)?.where_cond(&free, &clipped)?.mean_all()?);
+    }
+    let (new, old, advantages) = (view::<f32>(log_prob)?, view::<f32>(old_log_prob)?, view::<f32>(advantage)?);
+    let (new, old, advantages) = (&*new, &*old, &*advantages);
+    fused_mean(log_prob, |row| {
+        let ratio = (new[row] - old[row]).exp();
+        let (free, clipped) = (ratio * advantages[row], ratio.clamp(low, high) * advantages[row]);
+        if free <= clipped { (free, free) } else { (clipped, 0.0) }
+    })
+}
+
+/// Σ coefficient · mean(tensor), over up to three terms.
+pub fn sum_of_means<const N: usize>(terms: [(f64, &Tensor); N], backend: &Backend) -> Result<Tensor> {
+    if !backend.is_fused() {
+        let zero = Tensor::zeros((), DType::F32, backend.device())?;
+        // candle panics in the backward pass of a product with exactly 0, so such terms are scaled by a tensor.
+        let term = |coefficient, tensor: &Tensor| match coefficient {
+            0.0 => tensor.mean_all()? * &zero,
+            _ => tensor.mean_all()? * coefficient,
+        };
+        return terms
+            .into_iter()
+            .try_fold(zero.clone(), |sum, (coefficient, tensor)| Ok((sum + term(coefficient, tensor)?)?));
+    }
+    let shares = terms.map(|(coefficient, tensor)| coefficient / tensor.elem_count() as f64);
+    let mut total = 0.0;
+    for (share, (_, tensor)) in shares.iter().zip(terms) {
+        total += share * view::<f32>(tensor)?.iter().map(|&value| f64::from(value)).sum::<f64>();
+    }
+    Ok(node(terms.map(|(_, tensor)| tensor), vec![total as f32], (), move |inputs, gradient| {
+        Ok(std::array::from_fn(|index| Some(vec![shares[index] as f32 * gradient[0]; inputs[index].elem_count()])))
+    })?)
+}
+
+/// min(`first`, `second`) − α·`log_prob`: twin critics' value with its entropy bonus.
+///
+/// `alpha` holds one value and gets no gradient. Of two equal values, the first gets the gradient.
+pub fn soft_minimum(
+    [first, second]: [&Tensor; 2],
+    log_prob: &Tensor,
+    alpha: &Tensor,
+    backend: &Backend,
+) -> Result<Tensor> {
+    same_shape(&[first, second, log_prob])?;
+    tallow_core::check::length("alpha", alpha.elem_count(), 1)?;
+    if !backend.is_fused() {
+        return Ok((second.lt(first)?.where_cond(second, first)? - log_prob.broadcast_mul(&alpha.detach())?)?);
+    }
+    let (firsts, seconds, alpha) = (view::<f32>(first)?, view::<f32>(second)?, view::<f32>(alpha)?[0]);
+    let pairs = || firsts.iter().zip(&*seconds);
+    let least = pairs().map(|(&first, &second)| if second < first { second } else { first });
+    let values = least.zip(&*view::<f32>(log_prob)?).map(|(least, log_prob)| least - alpha * log_prob).collect();
+    let [of_first, of_second] =
+        [false, true].map(|wanted| pairs().map(|(first, second)| f32::from((second < first) == wanted)).collect());
+    drop((firsts, seconds));
+    Ok(linearized(
+        [first, second, log_prob],
+        values,
+        first.shape(),
+        [of_first, of_second, vec![-alpha; first.elem_count()]],
+    )?)
+}
+
+/// From each row of `values`, the column that `index` (`u32`, `[rows, 1]`) names. The result is `[rows, 1]`.
+pub fn select(values: &Tensor, index: &Tensor, backend: &Backend) -> Result<Tensor> {
+    let (rows, width) = values.dims2()?;
+    if !backend.is_fused() {
+        return Ok(values.contiguous()?.gather(&index.contiguous()?, 1)?);
+    }
+    let indices = view::<u32>(index)?;
+    if indices.len() != rows || indices.iter().any(|&index| index as usize >= width) {
+        return Err(Error::Input(format!("expected {rows} actions, each an index below {width}")).into());
+    }
+    let (mut chosen, mut slopes) = (Vec::with_capacity(rows), vec![0.0; rows * width]);
+    for ((row, slopes), &index) in
+        view::<f32>(values)?.chunks_exact(width).zip(slopes.chunks_exact_mut(width)).zip(&*indices)
+    {
+        chosen.push(row[index as usize]);
+        slopes[index as usize] = 1.0;
+    }
+    Ok(linearized([values], chosen, (rows, 1), [slopes])?)
+}

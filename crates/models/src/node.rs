@@ -1,0 +1,141 @@
+//! Puts a result that was computed on slices into candle's graph.
+
+use std::sync::Mutex;
+
+use candle_core::{CpuStorage, CustomOp1, CustomOp2, CustomOp3, Device, Layout, Result, Shape, Tensor, bail};
+
+use crate::host::view;
+
+/// The gradient of each input, or `None` for one that needs none.
+pub type InputGradients<const N: usize> = [Option<Vec<f32>>; N];
+
+struct Node<F> {
+    output: Mutex<Vec<f32>>,
+    shape: Shape,
+    backward: F,
+}
+
+/// A tensor that holds `output`. Given the inputs and its own gradient, `backward` finds theirs.
+pub fn node<const N: usize, F>(
+    inputs: [&Tensor; N],
+    output: Vec<f32>,
+    shape: impl Into<Shape>,
+    backward: F,
+) -> Result<Tensor>
+where
+    F: Fn([&Tensor; N], &[f32]) -> Result<InputGradients<N>> + Send + Sync + 'static,
+{
+    if !inputs.iter().any(|input| input.track_op()) {
+        return Tensor::from_vec(output, shape.into(), &Device::Cpu);
+    }
+    let backward = move |inputs: &[&Tensor], gradient: &Tensor| {
+        let gradients = backward(std::array::from_fn(|index| inputs[index]), &view(gradient)?)?;
+        let mut tensors = [None, None, None];
+        for ((tensor, gradient), input) in tensors.iter_mut().zip(gradients).zip(inputs) {
+            *tensor = gradient
+                .filter(|_| input.track_op())
+                .map(|values| Tensor::from_vec(values, input.shape(), &Device::Cpu))
+                .transpose()?;
+        }
+        Ok(tensors)
+    };
+    let node = Node { output: Mutex::new(output), shape: shape.into(), backward };
+    match inputs[..] {
+        [a] => a.apply_op1(node),
+        [a, b] => a.apply_op2(b, node),
+        [a, b, c] => a.apply_op3(b, c, node),
+        _ => bail!("candle's custom operations take one to three inputs"),
+    }
+}
+
+trait Backward: Fn(&[&Tensor], &Tensor) -> Result<[Option<Tensor>; 3]> {}
+
+impl<F: Fn(&[&Tensor], &Tensor) -> Result<[Option<Tensor>; 3]>> Backward for F {}
+
+impl<F> Node<F> {
+    fn take_output(&self) -> Result<(CpuStorage, Shape)> {
+        let output = self.output.lock().map(|mut output| std::mem::take(&mut *output)).unwrap_or_default();
+        Ok((CpuStorage::F32(output), self.shape.clone()))
+    }
+}
+
+impl<F: Backward> CustomOp1 for Node<F> {
+    fn name(&self) -> &'static str {
+        "tallow-fused"
+    }
+
+    fn cpu_fwd(&self, _: &CpuStorage, _: &Layout) -> Result<(CpuStorage, Shape)> {
+        self.take_output()
+    }
+
+    fn bwd(&self, a: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
+        (self.backward)(&[a], gradient).map(|[a, ..]| a)
+    }
+}
+
+impl<F: Backward> CustomOp2 for Node<F> {
+    fn name(&self) -> &'static str {
+        "tallow-fused"
+    }
+
+    fn cpu_fwd(&self, _: &CpuStorage, _: &Layout, _: &CpuStorage, _: &Layout) -> Result<(CpuStorage, Shape)> {
+        self.take_output()
+    }
+
+    fn bwd(&self, a: &Tensor, b: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<(Option<Tensor>, Option<Tensor>)> {
+        (self.backward)(&[a, b], gradient).map(|[a, b, _]| (a, b))
+    }
+}
+
+impl<F: Backward> CustomOp3 for Node<F> {
+    fn name(&self) -> &'static str {
+        "tallow-fused"
+    }
+
+    fn cpu_fwd(
+        &self,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+        _: &CpuStorage,
+        _: &Layout,
+    ) -> Result<(CpuStorage, Shape)> {
+        self.take_output()
+    }
+
+    fn bwd(
+        &self,
+        a: &Tensor,
+        b: &Tensor,
+        c: &Tensor,
+        _: &Tensor,
+        gradient: &Tensor,
+    ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
+        (self.backward)(&[a, b, c], gradient).map(Into::into)
+    }
+}
+
+/// A [`node`] in which each output depends on its own equal, consecutive share of each input.
+///
+/// `slopes` holds, for each input value, the derivative of the output that it belongs to.
+pub fn linearized<const N: usize>(
+    inputs: [&Tensor; N],
+    output: Vec<f32>,
+    shape: impl Into<Shape>,
+    slopes: [Vec<f32>; N],
+) -> Result<Tensor> {
+    node(inputs, output, shape, move |_, gradient| {
+        Ok(slopes.each_ref().map(|slopes| {
+            let mut scaled = slopes.clone();
+            match slopes.len() / gradient.len().max(1) {
+                0 | 1 => scaled.iter_mut().zip(gradient).for_each(|(slope, gradient)| *slope *= gradient),
+                share => scaled
+                    .chunks_exact_mut(share)
+                    .zip(gradient)
+                    .for_each(|(slopes, gradient)| slopes.iter_mut().for_each(|slope| *slope *= gradient)),
+            }
+            Some(scaled)
+        }))
+    })
+}

@@ -1,0 +1,91 @@
+//! The checkpoint file: a signature, a format version, an [`Archive`] and a checksum.
+
+use std::fs::{self, File};
+use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use tallow_core::{Archive, Auto, CHECKSUM_BYTES, Error, InFile, Persist, Progress, Result, Sealer, verify_checksum};
+
+use crate::write_atomically;
+
+/// The version of the checkpoint format that is written, and the newest that can be read.
+pub const CHECKPOINT_VERSION: u32 = 1;
+const SIGNATURE: &[u8; 8] = b"TALLOWCK";
+const HEADER_BYTES: u64 = 12;
+
+/// Automatic checkpoints wait this many times as long as the last one took, and at least `MIN_WAIT`.
+const WAIT_PER_COST: u32 = 100;
+const MIN_WAIT: Duration = Duration::from_secs(30);
+
+pub fn write(path: &Path, state: &mut dyn Persist) -> Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all).in_file(path)?;
+    write_atomically(path, |file| {
+        let mut file = Sealer::new(file);
+        file.write_all(SIGNATURE)?;
+        file.write_all(&CHECKPOINT_VERSION.to_le_bytes())?;
+        state.persist(&mut Archive::saving(&mut file))?;
+        file.seal()?;
+        Ok(())
+    })
+}
+
+/// Checks the whole file before it restores anything.
+pub fn read(path: &Path, state: &mut dyn Persist) -> Result<()> {
+    let mut attempt = || {
+        let file = File::open(path)?;
+        let (len, mut file) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, file));
+        let (mut signature, mut version) = ([0; 8], [0; 4]);
+        let body = len.checked_sub(HEADER_BYTES + CHECKSUM_BYTES as u64);
+        let Some(body) = body.filter(|_| file.read_exact(&mut signature).is_ok() && signature == *SIGNATURE) else {
+            return Err(Error::Format("the file is damaged, or is not a Tallow checkpoint".into()));
+        };
+        file.read_exact(&mut version)?;
+        let version = u32::from_le_bytes(version);
+        if version > CHECKPOINT_VERSION {
+            return Err(Error::Format(format!(
+                "the checkpoint has format version {version}, newer than {CHECKPOINT_VERSION}; upgrade Tallow"
+            )));
+        }
+        file.rewind()?;
+        verify_checksum(&mut file, len)?;
+        file.seek(SeekFrom::Start(HEADER_BYTES))?;
+        let mut archive = Archive::restoring(&mut file, body);
+        state.persist(&mut archive)?;
+        archive.finish()
+    };
+    attempt().in_file(path)
+}
+
+/// Decides when the next checkpoint is due.
+pub struct Timer {
+    interval: Auto<u64>,
+    due_at: Instant,
+    steps_until_look: u32,
+}
+
+impl Timer {
+    /// Reading the clock takes as long as stepping a small environment, so it is not done every step.
+    const STEPS_PER_LOOK: u32 = 16;
+
+    pub fn new(interval: Auto<u64>) -> Self {
+        Self { interval, due_at: Instant::now() + MIN_WAIT, steps_until_look: 0 }
+    }
+
+    pub fn is_off(&self) -> bool {
+        self.interval == Auto::Fixed(0)
+    }
+
+    pub fn is_due(&mut self, progress: Progress) -> bool {
+        self.steps_until_look = self.steps_until_look.checked_sub(1).unwrap_or(Self::STEPS_PER_LOOK);
+        match self.interval {
+            Auto::Fixed(interval) => progress.crossed(interval),
+            Auto::Auto => self.steps_until_look == 0 && Instant::now() >= self.due_at,
+        }
+    }
+
+    /// Notes that a checkpoint has just been written or read, which took since `started`.
+    pub fn note_cost(&mut self, started: Instant) {
+        self.due_at = Instant::now() + MIN_WAIT.max(started.elapsed() * WAIT_PER_COST);
+    }
+}

@@ -1,0 +1,79 @@
+use serde::Serialize;
+use tallow_core::{Error, Policy, Result, Seed, VecEnv, check, mean_and_variance};
+
+use crate::RunSettings;
+
+/// An evaluation episode that lasts this long is scored as it stands, so that evaluation always ends.
+pub const MAX_EVALUATION_STEPS: u64 = 108_000;
+
+/// The results of an evaluation.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Scores {
+    /// The number of episodes.
+    pub episodes: usize,
+    /// The mean of their returns.
+    pub mean_return: f64,
+    /// The population standard deviation of their returns.
+    pub std_return: f64,
+    /// The mean of their lengths.
+    pub mean_length: f64,
+    /// Each return.
+    pub returns: Vec<f64>,
+}
+
+/// Plays `episodes` episodes with the policy's best actions.
+///
+/// Each lane plays a fixed share. Taking the first episodes to finish would favour short ones.
+pub fn evaluate(policy: &mut dyn Policy, env: &mut dyn VecEnv, episodes: usize, seed: Seed) -> Result<Scores> {
+    check::count("episodes", episodes, RunSettings::MAX_EVAL_EPISODES)?;
+    check_fit(policy, env)?;
+    let lanes = env.lanes();
+    let mut owed: Vec<_> = (0..lanes).map(|lane| (episodes + lanes - 1 - lane) / lanes).collect();
+    let mut actions = vec![0.0; lanes * env.spaces().action.width()];
+    let (mut played, mut open) = (Vec::with_capacity(episodes), vec![(0.0, 0); lanes]);
+    env.reset(seed)?;
+    while played.len() < episodes {
+        policy.act(env.obs(), &mut actions)?;
+        let steps = env.step(&actions)?;
+        for ((total, length), &reward) in open.iter_mut().zip(steps.reward) {
+            (*total, *length) = (*total + f64::from(reward), *length + 1);
+        }
+        let mut finished: Vec<_> =
+            steps.episodes.iter().map(|episode| (episode.lane, (episode.total_reward, episode.length))).collect();
+        finished.iter().filter_map(|(lane, _)| (*lane < lanes).then_some(*lane)).for_each(|lane| open[lane] = (0.0, 0));
+        for (lane, endless) in open.iter_mut().enumerate().filter(|(_, (_, length))| *length >= MAX_EVALUATION_STEPS) {
+            finished.push((lane, std::mem::take(endless)));
+        }
+        for (lane, score) in finished {
+            if let Some(owed @ 1..) = owed.get_mut(lane) {
+                *owed -= 1;
+                played.push(score);
+            }
+        }
+    }
+    let returns: Vec<_> = played.iter().map(|(total, _)| *total).collect();
+    let (mean_return, variance) = mean_and_variance(returns.iter().copied());
+    if !mean_return.is_finite() {
+        return Err(Error::NotFinite("a reward in evaluation".into()));
+    }
+    let (mean_length, _) = mean_and_variance(played.iter().map(|(_, length)| *length as f64));
+    Ok(Scores { episodes, mean_return, std_return: variance.sqrt(), mean_length, returns })
+}
+
+/// Refuses an environment that the policy was not made for.
+pub fn check_fit(policy: &dyn Policy, env: &dyn VecEnv) -> Result<()> {
+    let (ours, theirs) = (policy.spaces(), env.spaces());
+    check::nonzero("n_envs", env.lanes())?;
+    // Observations may have other bounds, which change nothing; action bounds scale every action.
+    if ours.obs.to_string() != theirs.obs.to_string() || ours.action.to_string() != theirs.action.to_string() {
+        return Err(Error::Setting(format!("the policy is for {ours}, but the environment has {theirs}")));
+    }
+    if ours.action != theirs.action {
+        return Err(Error::Setting(format!(
+            "the policy acts within {:?}, but the environment within {:?}",
+            ours.action, theirs.action
+        )));
+    }
+    Ok(())
+}

@@ -1,0 +1,188 @@
+//! The loop, with an agent that only keeps count.
+
+use std::sync::{Arc, Mutex};
+
+use tallow_core::{Action, Env, Obs, Outcome, Persist, Rng, Space, Spaces, Steps};
+use tallow_envs::{Probe, Serial};
+use tallow_runner::*;
+
+/// Always takes action 0. Its policy file is its count of steps.
+struct Clerk {
+    spaces: Spaces,
+    steps: u64,
+    cuts: Arc<Mutex<Vec<u64>>>,
+}
+
+impl Clerk {
+    fn new(env: &impl VecEnv) -> Self {
+        Self { spaces: env.spaces().clone(), steps: 0, cuts: Arc::default() }
+    }
+}
+
+impl Policy for Clerk {
+    fn spaces(&self) -> &Spaces {
+        &self.spaces
+    }
+
+    fn act(&mut self, _: Obs, actions: &mut [f32]) -> Result<()> {
+        actions.fill(0.0);
+        Ok(())
+    }
+
+    fn to_bytes(&self, _: &EnvSpec) -> Result<Vec<u8>> {
+        Ok(self.steps.to_string().into())
+    }
+}
+
+impl Agent for Clerk {
+    fn policy(&mut self) -> &mut dyn Policy {
+        self
+    }
+
+    fn explore(&mut self, obs: Obs, _: Progress, actions: &mut [f32]) -> Result<()> {
+        self.act(obs, actions)
+    }
+
+    fn learn(&mut self, steps: &Steps, _: Progress) -> Result<()> {
+        self.steps += steps.reward.len() as u64;
+        Ok(())
+    }
+
+    fn truncate_episodes(&mut self) -> Result<()> {
+        self.cuts.lock().unwrap().push(self.steps);
+        Ok(())
+    }
+
+    fn updates(&self) -> u64 {
+        0
+    }
+
+    fn report(&mut self, _: &mut Metrics) {}
+}
+
+impl Persist for Clerk {
+    fn persist(&mut self, archive: &mut Archive) -> Result<()> {
+        archive.value("steps", &mut self.steps)
+    }
+}
+
+/// Plays out `script(steps so far)`: an observation, a reward, and whether the episode ends. It cannot save its state.
+struct Scripted<F>(u32, F);
+
+impl<F: Fn(u32) -> (f32, f32, bool) + Send + 'static> Env for Scripted<F> {
+    type Obs = f32;
+
+    fn spaces(&self) -> Spaces {
+        Spaces::new(Space::uniform(1, 0.0, 4.0), Space::Discrete(2))
+    }
+
+    fn reset(&mut self, _: &mut Rng) {}
+
+    fn step(&mut self, _: Action, _: &mut Rng) -> Outcome {
+        self.0 += 1;
+        let (_, reward, terminated) = self.1(self.0);
+        Outcome::new(reward, terminated)
+    }
+
+    fn observe(&self, obs: &mut [f32]) {
+        obs[0] = self.1(self.0).0;
+    }
+}
+
+fn trainer(env: impl VecEnv + 'static, settings: RunSettings, folder: &tempfile::TempDir) -> Trainer {
+    let agent = Clerk::new(&env);
+    Trainer::new(env, agent, settings).unwrap().in_folder(RunFolder::open_or_create(folder.path()).unwrap())
+}
+
+fn read(folder: &tempfile::TempDir, name: &str) -> String {
+    std::fs::read_to_string(folder.path().join(name)).unwrap()
+}
+
+#[test]
+fn periodic_work_fires_on_crossing_and_the_best_policy_is_kept() {
+    let folder = tempfile::tempdir().unwrap();
+    let settings = RunSettings { eval_freq: 10, eval_episodes: 1, log_freq: 20, ..RunSettings::new(35) };
+    let judge =
+        Serial::new(1, || Scripted(0, |evaluation| (0.0, [0.0, 1.0, 5.0, 2.0, 3.0][evaluation as usize], true)))
+            .unwrap();
+    let mut trainer = trainer(Serial::new(3, Probe::counter).unwrap(), settings, &folder).evaluate_on(judge).unwrap();
+    let summary = trainer.train().unwrap();
+    assert_eq!((summary.env_steps, summary.episodes, summary.recent_return), (36, 9, Some(10.0)));
+    assert_eq!((summary.mean_return, summary.best_return, summary.best_env_steps), (Some(3.0), Some(5.0), Some(21)));
+    assert_eq!([RunFolder::BEST, RunFolder::POLICY].map(|name| read(&folder, name)), ["21", "36"]);
+    let steps: Vec<_> = read(&folder, RunFolder::PROGRESS).lines().skip(1).map(|line| line[..2].to_string()).collect();
+    assert_eq!(steps, ["12", "21", "30", "36"]);
+    assert!(!trainer.step().unwrap());
+}
+
+#[test]
+fn an_observer_can_log_and_stop() {
+    let folder = tempfile::tempdir().unwrap();
+    let observer = |run: &mut Run| {
+        if run.progress().env_steps == 7 {
+            run.row.record("my/scalar", 0.25);
+            run.stop();
+        }
+        Ok(())
+    };
+    let summary = trainer(Serial::new(1, Probe::counter).unwrap(), RunSettings::new(99), &folder)
+        .observed_by(observer)
+        .train()
+        .unwrap();
+    assert_eq!((summary.ending, summary.env_steps), (Some(Ending::Stopped), 7));
+    assert!(read(&folder, RunFolder::PROGRESS).starts_with("time/total_timesteps,my/scalar,"));
+}
+
+#[test]
+fn evaluation_does_not_favour_short_episodes_and_always_ends() {
+    let mut lengths = [1, 9].into_iter();
+    let mut env = Serial::new(2, || {
+        let length = lengths.next().unwrap();
+        Scripted(0, move |steps| (0.0, 1.0, steps % length == 0))
+    })
+    .unwrap();
+    let scores = evaluate(&mut Clerk::new(&env), &mut env, 4, Seed(0)).unwrap();
+    assert_eq!((scores.mean_return, scores.std_return), (5.0, 4.0));
+
+    let mut endless = Serial::new(1, || Scripted(0, |_| (0.0, 1.0, false))).unwrap();
+    assert_eq!(evaluate(&mut Clerk::new(&endless), &mut endless, 1, Seed(0)).unwrap().returns, [108_000.0]);
+}
+
+#[test]
+fn a_value_that_is_not_finite_stops_the_run_and_spares_the_checkpoint() {
+    for (obs, reward, place) in [(f32::NAN, 0.0, "observation"), (0.0, f32::INFINITY, "reward")] {
+        let folder = tempfile::tempdir().unwrap();
+        let env = Serial::new(1, || {
+            Scripted(0, move |steps| if steps == 7 { (obs, reward, false) } else { (0.0, 0.0, false) })
+        })
+        .unwrap();
+        let mut trainer =
+            trainer(env, RunSettings { checkpoint_freq: Auto::Fixed(5), ..RunSettings::new(99) }, &folder);
+        assert_eq!(
+            trainer.train().unwrap_err().to_string(),
+            format!("at step 7: the {place} of environment 0 is NaN or infinite")
+        );
+        assert!(trainer.step().is_err() && trainer.checkpoint().is_err());
+        assert_eq!(read(&folder, RunFolder::POLICY), "5");
+    }
+}
+
+#[test]
+fn an_environment_without_state_resumes_with_a_truncation() {
+    let folder = tempfile::tempdir().unwrap();
+    let make = || Serial::new(1, || Scripted(0, |_| (0.0, 1.0, false))).unwrap();
+    let mut first = trainer(make(), RunSettings::new(9), &folder);
+    (0..4).for_each(|_| assert!(first.step().unwrap()));
+    first.checkpoint().unwrap();
+    assert!(RunFolder::open_or_create(folder.path()).is_err());
+    drop(first);
+
+    let agent = Clerk::new(&make());
+    let cuts = agent.cuts.clone();
+    let mut second = Trainer::new(make(), agent, RunSettings::new(9))
+        .unwrap()
+        .in_folder(RunFolder::open_or_create(folder.path()).unwrap());
+    second.train().unwrap();
+    assert!(second.run().restarted_episodes());
+    assert_eq!((cuts.lock().unwrap().clone(), read(&folder, RunFolder::POLICY)), (vec![4], "9".into()));
+}

@@ -1,0 +1,21 @@
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::shell::{cargo, root, run as run_command, target};
+use crate::{python, test};
+
+/// The Python that ships, or that the benchmarks run. The scripts beside the tests are only linted.
+const PYTHON_SOURCE: [&str; 3] = ["crates/envs/python", "crates/cli/python", "crates/bench/peers"];
+
+pub fn run() -> Result<()> {
+    run_command(cargo("fmt").args(["--all", "--check"]))?;
+    run_command(cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    let interpreter = python::for_tests()?;
+    let module = |args: &[&str]| run_command(Command::new(&interpreter).current_dir(root()).arg("-m").args(args));
+    module(&["ruff", "check", "--no-cache", "crates"])?;
+    module(&["ruff", "format", "--no-cache", "--check", "crates"])?;
+    let cache = format!("--cache-dir={}", target().join("mypy").display());
+    module(&[&["mypy", "--strict", "--ignore-missing-imports", &cache][..], &PYTHON_SOURCE].concat())?;
+    test::run(&["--python".into()])
+}
