@@ -56,6 +56,7 @@ def stable_baselines(library: str, workload: Workload, threads: int, device: str
 def rltools_sac(workload: Workload) -> float:
     """Through its Python front; the time spent inside the Python environment is taken off."""
     import gymnasium as gym
+    import numpy as np
     import rltools
 
     if sys.platform == "linux" and not ctypes.util.find_library("openblas"):
@@ -70,7 +71,7 @@ def rltools_sac(workload: Workload) -> float:
             return outcome
 
     def factory() -> Timed:
-        env = Timed(gym.wrappers.RescaleAction(gym.make(run["env"]), -1, 1))
+        env = Timed(gym.wrappers.RescaleAction(gym.make(run["env"]), np.float32(-1), np.float32(1)))
         env.reset(seed=0)
         return env
 

@@ -6,6 +6,7 @@ import sys
 sys.path[:] = [entry for entry in sys.path if entry]
 
 import json  # noqa: E402
+import logging  # noqa: E402
 import os  # noqa: E402
 import shutil  # noqa: E402
 import signal  # noqa: E402
@@ -63,7 +64,7 @@ def sweep(request: dict[str, Any]) -> None:
             f"Python has no Ray; install it with: {sys.executable} -m pip install 'ray[client]'"
         ) from error
 
-    ray.init(address=request["address"], log_to_driver=False, logging_level="error")
+    ray.init(address=request["address"], log_to_driver=False, logging_level=logging.ERROR)
     options: dict[str, Any] = {"num_cpus": 1, "max_retries": 5, "retry_exceptions": [InterruptedError]}
     task, program = ray.remote(**options)(train), ray.put(Path(request["program"]).read_bytes())
     waiting, running = request["runs"][::-1], dict[Any, int]()

@@ -35,7 +35,7 @@ fn tensorboard_reads_what_the_csv_holds_across_a_resume() {
     for (tag, cells) in &logs {
         let rows = logs["time/total_timesteps"].iter().zip(cells).filter(|(_, cell)| !cell.is_empty());
         let expected: Vec<_> =
-            rows.map(|(step, cell)| vec![step.parse().unwrap(), cell.parse::<f32>().unwrap().into()]).collect();
+            rows.map(|(step, cell)| vec![step.parse::<f64>().unwrap(), cell.parse::<f32>().unwrap().into()]).collect();
         assert_eq!(events[tag].as_array().unwrap().iter().map(numbers).collect::<Vec<_>>(), expected, "{tag}");
     }
 }

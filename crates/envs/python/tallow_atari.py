@@ -65,12 +65,13 @@ class AtariLane:
         cv2.setNumThreads(1)
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.ale: Any = ale_py.ALEInterface()
-        if self.ale.isSupportedROM(roms.get_rom_path(rom)) is None:
+        path = roms.get_rom_path(rom)
+        if path is None or self.ale.isSupportedROM(path) is None:
             raise Refusal(f"the emulator cannot play {game} with one player")
         # All randomness is drawn here, since seeding the emulator means loading the game again.
         self.ale.setInt("random_seed", 0)
         self.ale.setFloat("repeat_action_probability", 0.0)
-        self.ale.loadROM(roms.get_rom_path(rom))
+        self.ale.loadROM(path)
         self.powered_on = self.ale.cloneState(include_rng=True)
         self.actions = self.ale.getLegalActionSet() if settings.full_action_space else self.ale.getMinimalActionSet()
         self.random, self.held, self.frames = random.Random(), 0, 0

@@ -19,18 +19,17 @@ SET_FLAGS, UP = 0x8914, 1
 fcntl.ioctl(socket.socket(), SET_FLAGS, struct.pack("16sH22x", b"lo", UP))
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
-from ray.cluster_utils import Cluster  # noqa: E402
+with tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True) as scratch:
+    # Ray's logs and its token, and the runs under way, all stay in the scratch folder.
+    os.environ.update(HOME=scratch, TMPDIR=scratch)
+    from ray.cluster_utils import Cluster
 
-with tempfile.TemporaryDirectory(prefix="ray") as scratch:
     node = {"num_cpus": 1, "object_store_memory": 300 << 20, "node_ip_address": "127.0.0.1"}
-    health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
-    os.environ["TMPDIR"] = scratch
-    cluster = Cluster(
-        initialize_head=True,
-        head_node_args=node | {"include_dashboard": False, "temp_dir": scratch, "_system_config": health},
-    )
-    doomed = cluster.add_node(**node)
+    health = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 1_000}
+    cluster = Cluster()
     try:
+        cluster.add_node(**node, include_dashboard=False, _system_config=health)
+        doomed = cluster.add_node(**node)
         sweep = subprocess.Popen([*sys.argv[1:], "--ray", cluster.address], stdout=subprocess.PIPE, text=True)
         # Each node has one CPU, so with two runs under way, one is on the node that goes.
         while len(under_way := list(Path(scratch).glob("tallow-*/run/progress.csv"))) < 2 and sweep.poll() is None:
