@@ -26,7 +26,7 @@ pub fn provision(name: &str, requirements: &str) -> Result<PathBuf> {
             .context("this needs Python 3.11 or later, with its venv module")?;
         // Standard output is kept for results.
         run(Command::new(&python)
-            .args(["-m", "pip", "install", "--quiet", "--no-compile", "-r"])
+            .args(["-m", "pip", "install", "--quiet", "-r"])
             .arg(&requirements)
             .stdout(io::stderr()))?;
         fs::write(stamp, wanted)?;

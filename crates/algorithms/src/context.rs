@@ -1,6 +1,6 @@
 use tallow_core::{Metrics, Progress, Spaces};
-use tallow_models::candle_core::Shape;
-use tallow_models::{Backend, Result, Tensor, scalar};
+use tallow_models::candle_core::{DType, Shape};
+use tallow_models::{Backend, HostInputs, Result, Tensor, scalar};
 
 /// What an update needs besides its data.
 pub struct Context<'a> {
@@ -35,17 +35,16 @@ impl Context<'_> {
 
     /// Independent draws from the standard normal distribution.
     pub fn noise(&mut self, shape: impl Into<Shape>) -> Result<Tensor> {
-        let shape = shape.into();
-        let values: Vec<_> = (0..shape.elem_count()).map(|_| (self.normal)()).collect();
-        Ok(Tensor::from_vec(values, shape, self.backend.device())?)
+        self.backend.noise(shape, &mut HostInputs { learning_rate: self.learning_rate, normal: self.normal })
     }
 }
 
 /// Actions as losses take them: `u32` indices `[rows, 1]`, or values `[rows, width]`.
+pub(crate) fn for_losses(actions: Tensor, spaces: &Spaces) -> Result<Tensor> {
+    Ok(if spaces.action.choices().is_some() { actions.to_dtype(DType::U32)? } else { actions })
+}
+
+/// [`for_losses`], from rows on the host.
 pub(crate) fn action_tensor(actions: &[f32], spaces: &Spaces, backend: &Backend) -> Result<Tensor> {
-    let shape = (actions.len() / spaces.action.width(), spaces.action.width());
-    if spaces.action.choices().is_none() {
-        return backend.tensor(actions, shape);
-    }
-    Ok(Tensor::from_vec(actions.iter().map(|&index| index as u32).collect(), shape, backend.device())?)
+    for_losses(backend.tensor(actions, (actions.len() / spaces.action.width(), spaces.action.width()))?, spaces)
 }

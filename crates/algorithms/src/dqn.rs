@@ -152,6 +152,10 @@ impl Learner for Dqn {
         action[0] = if rng.chance(self.epsilon(progress)) { rng.below(q.len()) } else { argmax(q) } as f32;
     }
 
+    fn period(&self) -> Option<u64> {
+        Some(1)
+    }
+
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         let target = self.td_target(batch, context)?;
         let all_q = self.q_values(&batch.obs)?;

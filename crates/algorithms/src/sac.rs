@@ -104,6 +104,10 @@ impl Learner for Sac {
         self.settings.noise_correlation
     }
 
+    fn period(&self) -> Option<u64> {
+        Some(self.settings.target_update_interval)
+    }
+
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         let (alpha, backend) = (self.actor.alpha()?, context.backend);
         let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, context)?;

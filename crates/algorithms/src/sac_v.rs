@@ -72,6 +72,10 @@ impl Learner for SacV {
         self.settings.sac.noise_correlation
     }
 
+    fn period(&self) -> Option<u64> {
+        Some(self.settings.sac.target_update_interval)
+    }
+
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         let (alpha, backend) = (self.actor.alpha()?, context.backend);
 

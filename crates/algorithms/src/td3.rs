@@ -113,6 +113,10 @@ impl Learner for Td3 {
         self.settings.noise_correlation
     }
 
+    fn period(&self) -> Option<u64> {
+        Some(self.settings.policy_delay)
+    }
+
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         // Qᵢ → r + d·min Q̄ᵢ(s′,a′)
         let next_action = self.smoothed_action(&batch.next_obs, context)?;

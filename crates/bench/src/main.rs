@@ -63,8 +63,8 @@ fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
     let mut peers = if options.peers { Peer::candidates(workload) } else { Vec::new() };
     let (mut rates, mut notes) = (Vec::new(), BTreeMap::new());
     for round in 0..options.rounds.get() {
-        eprintln!("{name}, round {}", round + 1);
         let measurement = workload.measure(&options.device, round == 0)?;
+        eprintln!("{name}: tallow {:.0}", measurement.rate);
         rates.push(measurement.rate);
         for peer in peers.iter_mut().take(if round == 0 { usize::MAX } else { 1 }) {
             peer.measure(name, workload, &options.device)?;

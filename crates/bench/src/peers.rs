@@ -42,6 +42,7 @@ impl Peer {
             .find_map(|line| line.strip_prefix("rate ")?.parse::<f64>().ok());
         let rate = rate
             .with_context(|| format!("{} failed on {name}:\n{}", self.name, String::from_utf8_lossy(&output.stderr)))?;
+        eprintln!("{name}: {} on {} threads {rate:.0}", self.name, self.threads);
         self.rates.push(rate * factor);
         Ok(())
     }

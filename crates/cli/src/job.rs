@@ -137,7 +137,7 @@ impl Job {
         run.validate()?;
         let shared: Table = to_table(&run)?.into_iter().chain(to_table(&launch)?).collect();
 
-        let (spec, threads, backend) = (self.env_spec()?, launch.limit_threads()?, launch.device.backend()?);
+        let (spec, threads, backend) = (self.env_spec()?, launch.limit_threads()?, launch.backend()?);
         let env = tallow_envs::make(&spec, launch.n_envs, threads)?;
         let defaults = entry.defaults(env.spaces())?;
         let known = || defaults.keys().chain(shared.keys()).map(String::as_str);

@@ -14,17 +14,28 @@ pub struct LaunchSettings {
     pub threads: Auto<usize>,
     /// Where networks run: `cpu`, `cuda` or `metal`.
     pub device: DeviceKind,
+    /// On CUDA, replay off-policy updates as captured graphs.
+    pub cuda_graphs: bool,
 }
 
 impl Default for LaunchSettings {
     fn default() -> Self {
-        Self { n_envs: 1, threads: Auto::Auto, device: DeviceKind::Cpu }
+        Self { n_envs: 1, threads: Auto::Auto, device: DeviceKind::Cpu, cuda_graphs: false }
     }
 }
 
 impl LaunchSettings {
     /// The most threads.
     pub const MAX_THREADS: usize = 1_024;
+
+    /// Opens the device.
+    pub fn backend(&self) -> Result<Backend> {
+        #[cfg(feature = "cuda")]
+        if self.cuda_graphs && self.device == DeviceKind::Cuda {
+            return Backend::cuda_graphs(0).map_err(|cause| Error::other(format!("cannot open the cuda device: {cause}")));
+        }
+        self.device.backend()
+    }
 
     /// Applies the limit on threads to this process, and returns it.
     pub(crate) fn limit_threads(&self) -> Result<usize> {

@@ -1,5 +1,6 @@
 //! Each algorithm learns on the tensor-operation path: on any GPU that is compiled in, and otherwise on the CPU.
 
+use serde_json::{Value, json};
 use tallow_algorithms::*;
 use tallow_cli::DeviceKind;
 use tallow_envs::{Catch, Env, Probe, Serial};
@@ -15,22 +16,25 @@ fn device() -> Backend {
     }
 }
 
-/// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
-fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
-    let mut settings = serde_json::to_value(A::for_spaces(&make().spaces())).unwrap();
-    let quick = serde_json::json!({
+/// Small networks and batches, and `changes` where the algorithm has those settings.
+fn quick<A: Algorithm>(spaces: &Spaces, changes: Value) -> A {
+    let mut settings = serde_json::to_value(A::for_spaces(spaces)).unwrap();
+    let quick = json!({
         "net_arch": [16], "learning_rate": 0.004, "buffer_size": 5_000, "learning_starts": 500, "target_update_interval": 1, "train_freq": 1,
         "initial_ent_coef": 0.05, "gamma": 0.9, "n_epochs": 2,
     });
-    quick
-        .as_object()
-        .unwrap()
-        .iter()
-        .for_each(|(key, value)| settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone()));
+    for (key, value) in [&quick, &changes].into_iter().flat_map(|table| table.as_object().unwrap()) {
+        settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone());
+    }
     for key in ["batch_size", "n_steps"] {
         settings.get_mut(key).filter(|size| size.as_u64() > Some(32)).into_iter().for_each(|size| *size = 32.into());
     }
-    let (settings, folder): (A, _) = (serde_json::from_value(settings).unwrap(), tempfile::tempdir().unwrap());
+    serde_json::from_value(settings).unwrap()
+}
+
+/// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
+fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
+    let (settings, folder) = (quick::<A>(&make().spaces(), json!({})), tempfile::tempdir().unwrap());
     for (backend, steps) in [(device(), steps), (Backend::cpu(), steps + 4), (device(), steps + 8)] {
         let env = Serial::new(4, &make).unwrap();
         let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
@@ -59,6 +63,32 @@ fn each_algorithm_learns_and_its_files_move_between_devices() {
 #[test]
 fn a_convolutional_policy_learns() {
     learns::<PpoSettings, _>(Catch::default, 40_000, 0.8);
+}
+
+#[test]
+fn replayed_updates_equal_eager_ones() {
+    fn check<A: Algorithm, E: Env>(make: impl Fn() -> E) {
+        let settings: A = quick(&make().spaces(), json!({"learning_rate": "lin_0.004", "learning_starts": 8, "replay": "proportional", "target_update_interval": 3}));
+        #[cfg(feature = "cuda")]
+        let backends = [device(), Backend::cuda_graphs(0).unwrap()];
+        #[cfg(not(feature = "cuda"))]
+        let backends = [Backend::plain(Device::Cpu), Backend::simulated_graphs()];
+        let [eager, replayed] = backends.map(|backend| {
+            let env = Serial::new(1, &make).unwrap();
+            let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
+            let mut trainer = Trainer::new(env, agent, RunSettings { log_freq: 25, ..RunSettings::new(70) }).unwrap();
+            trainer.train().unwrap();
+            trainer.run().agent.policy().to_bytes(&Default::default()).unwrap()
+        });
+        assert!(eager == replayed, "{}", std::any::type_name::<A>());
+    }
+    let continuous = || Probe::matching().continuous(-2.0, 2.0);
+    check::<DqnSettings, _>(Catch::default);
+    check::<MunchausenSettings, _>(Probe::delayed);
+    check::<SacSettings, _>(Probe::delayed);
+    check::<SacSettings, _>(continuous);
+    check::<SacVSettings, _>(continuous);
+    check::<Td3Settings, _>(continuous);
 }
 
 #[test]

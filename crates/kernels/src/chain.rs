@@ -3,14 +3,14 @@
 use std::ops::Range;
 
 use crate::pool::{self, TASK_COST};
-use crate::{Input, Layer};
+use crate::{Buffer, Input, Layer};
 
 /// A batch is cut into blocks of about this many rows: enough to pay for packing the weights.
 const BLOCK_ROWS: usize = 128;
 const MIN_BLOCK_ROWS: usize = 16;
 
 /// One matrix for each layer of a chain.
-pub type Buffers = Vec<Vec<f32>>;
+pub type Buffers = Vec<Buffer>;
 
 #[derive(Clone, Debug)]
 pub struct Chain {
@@ -18,7 +18,6 @@ pub struct Chain {
     pub layers: Vec<(Layer, Range<usize>)>,
     /// Multiply-adds for one row.
     pub cost: usize,
-    heavy: bool,
 }
 
 /// Some rows of one chain's buffers.
@@ -35,8 +34,7 @@ impl Chain {
             *end += layer.parameters();
             (*layer, *end - layer.parameters()..*end)
         };
-        let (cost, heavy) = (layers.iter().map(Layer::cost).sum(), layers.iter().any(Layer::is_heavy));
-        Self { layers: layers.iter().map(place).collect(), cost, heavy }
+        Self { cost: layers.iter().map(Layer::cost).sum(), layers: layers.iter().map(place).collect() }
     }
 
     fn inputs(&self) -> usize {
@@ -62,8 +60,8 @@ impl Chain {
 }
 
 fn resize(buffers: &mut Buffers, rows: usize, widths: impl Iterator<Item = usize> + Clone) {
-    buffers.resize_with(widths.clone().count(), Vec::new);
-    buffers.iter_mut().zip(widths).for_each(|(buffer, width)| buffer.resize(rows * width, 0.0));
+    buffers.resize_with(widths.clone().count(), Buffer::default);
+    buffers.iter_mut().zip(widths).for_each(|(buffer, width)| buffer.resize(rows * width));
 }
 
 /// Runs the same input through each chain, keeping every layer's output.
@@ -73,7 +71,7 @@ pub fn forward(chains: &[Chain], parameters: &[f32], input: Input<'_>, rows: usi
         _ if rows == 0 => {}
         // Acting on a few rows is too quick to afford the bookkeeping of blocks.
         [chain] if rows < 2 * MIN_BLOCK_ROWS => {
-            chain.forward(parameters, input, outputs[0].iter_mut().map(Vec::as_mut_slice))
+            chain.forward(parameters, input, outputs[0].iter_mut().map(|output| &mut **output))
         }
         _ => for_each_block(chains, outputs, rows, |block| {
             let chain = &chains[block.chain];
@@ -105,7 +103,7 @@ pub fn backward(chains: &[Chain], parameters: &[f32], outputs: &[Buffers], rows:
 /// Runs `work` on blocks of rows that together cover the buffers of each of `chains`.
 fn for_each_block(chains: &[Chain], buffers: &mut [Buffers], rows: usize, work: impl Fn(&mut Block<'_>) + Sync) {
     // Heavy layers share out their own work, so their chains stay whole and on this thread.
-    let heavy = chains.iter().any(|chain| chain.heavy);
+    let heavy = chains.iter().flat_map(|chain| &chain.layers).any(|(layer, _)| layer.is_heavy(rows));
     let cost = if heavy { 0 } else { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() };
     let wanted = (rows / BLOCK_ROWS).max(2 / chains.len());
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));

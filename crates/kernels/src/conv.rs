@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::matrix::Matrix;
 use crate::simd::vectorised;
-use crate::{Activation, Input, pool};
+use crate::{Activation, Buffer, Input, pool};
 
 /// Patches are unfolded about this many values at a time, so that they stay in a core's own cache.
 const SCRATCH_VALUES: usize = 48 * 1024;
 
 thread_local! {
-    static PATCHES: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    static PATCHES: RefCell<Buffer> = RefCell::default();
 }
 
 /// A convolution with a square kernel and no padding, computed as matrix products over patches.
@@ -40,8 +40,8 @@ pub struct Conv {
 
 fn with_scratch(len: usize, work: impl FnOnce(&mut [f32])) {
     PATCHES.with_borrow_mut(|scratch| {
-        scratch.resize(scratch.len().max(len), 0.0);
-        work(&mut scratch[..len]);
+        scratch.resize(len);
+        work(scratch);
     });
 }
 

@@ -16,6 +16,7 @@
 //! ```
 
 mod activation;
+mod buffer;
 mod chain;
 mod conv;
 mod dense;
@@ -28,6 +29,7 @@ mod pool;
 mod simd;
 
 pub use activation::Activation;
+pub use buffer::Buffer;
 pub use conv::Conv;
 pub use dense::Dense;
 pub use layer::{Input, Layer};

@@ -5,14 +5,14 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::pool;
 use crate::simd::sum_of_squares;
+use crate::{Buffer, pool};
 
 /// Columns in one task of a product that is shared between threads.
 const SHARED_COLUMNS: usize = 256;
 
 thread_local! {
-    static TRANSPOSED_PRODUCT: RefCell<Vec<f32>> = const { RefCell::new(Vec::new()) };
+    static TRANSPOSED_PRODUCT: RefCell<Buffer> = RefCell::default();
 }
 
 /// A matrix that borrows its values. No dimension is zero.
@@ -29,6 +29,10 @@ impl<'a> Matrix<'a> {
     /// Rows of `columns` values, one after another.
     pub fn new(values: &'a [f32], columns: usize) -> Self {
         Self { values, rows: values.len() / columns, columns, row_stride: columns, column_stride: 1 }
+    }
+
+    pub fn row_count(self) -> usize {
+        self.rows
     }
 
     pub fn transposed(self) -> Self {
@@ -85,7 +89,7 @@ impl<'a> Matrix<'a> {
             return unsafe { self.gemm(right, product, row_stride, false) };
         }
         TRANSPOSED_PRODUCT.with_borrow_mut(|scratch| {
-            scratch.resize(scratch.len().max(self.rows * right.columns), 0.0);
+            scratch.resize(self.rows * right.columns);
             // SAFETY: `scratch` is borrowed exclusively and has just been made large enough.
             unsafe { right.transposed().gemm(self.transposed(), scratch.as_mut_ptr(), self.rows, false) };
             for row in 0..self.rows {

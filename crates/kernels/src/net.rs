@@ -51,7 +51,7 @@ pub struct Gradients<'a> {
 impl Tape {
     /// The output of a branch in the last forward pass.
     pub fn output(&self, branch: usize) -> &[f32] {
-        self.branches[branch].last().map_or(&[], Vec::as_slice)
+        self.branches[branch].last().map_or(&[], |output| output)
     }
 }
 

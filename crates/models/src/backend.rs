@@ -1,23 +1,41 @@
-use candle_core::{Device, Shape, Tensor};
+use candle_core::{Device, Shape, Tensor, WithDType};
 
 use crate::Result;
+use crate::capture::{HostInputs, Source, feed};
 
 /// Where tensors live, and whether Tallow's CPU kernels stand in for candle's operations.
 #[derive(Clone, Debug)]
 pub struct Backend {
     device: Device,
     fused: bool,
+    captures: bool,
 }
 
 impl Backend {
     /// The CPU, with fused kernels.
     pub fn cpu() -> Self {
-        Self { device: Device::Cpu, fused: true }
+        Self { device: Device::Cpu, fused: true, captures: false }
     }
 
     /// Plain candle operations on `device`. On the CPU this is the slow oracle for [`cpu`](Self::cpu).
     pub fn plain(device: Device) -> Self {
-        Self { device, fused: false }
+        Self { device, fused: false, captures: false }
+    }
+
+    /// A CUDA device on which off-policy updates are replayed as graphs.
+    #[cfg(feature = "cuda")]
+    pub fn cuda_graphs(ordinal: usize) -> Result<Self> {
+        Ok(Self { captures: true, ..Self::plain(crate::capture::open_device(ordinal)?) })
+    }
+
+    /// Plain operations on the CPU, under the rules of a captured graph. It tests that an update obeys them.
+    pub fn simulated_graphs() -> Self {
+        Self { captures: true, ..Self::plain(Device::Cpu) }
+    }
+
+    /// Whether updates should go through [`Captures`](crate::Captures).
+    pub fn captures(&self) -> bool {
+        self.captures
     }
 
     /// The device.
@@ -36,6 +54,27 @@ impl Backend {
         // candle takes the shape on trust.
         tallow_core::check::length("values", values.len(), shape.elem_count())?;
         Ok(Tensor::from_slice(values, shape, &self.device)?)
+    }
+
+    /// Copies several matrices of `rows` rows to the device, in one transfer.
+    pub fn matrices<T: WithDType, const N: usize>(&self, rows: usize, parts: [&[T]; N]) -> Result<[Tensor; N]> {
+        let (mut start, whole) = (0, (!self.fused).then(|| Tensor::new(parts.concat(), &self.device)).transpose()?);
+        let matrix = |part: &&[T]| {
+            let shape = (rows, part.len() / rows.max(1));
+            tallow_core::check::length("a matrix", part.len(), shape.0 * shape.1)?;
+            start += part.len();
+            Ok(match &whole {
+                Some(whole) => whole.narrow(0, start - part.len(), part.len())?.reshape(shape)?,
+                None => Tensor::from_slice(part, shape, &self.device)?,
+            })
+        };
+        let matrices = parts.iter().map(matrix).collect::<Result<Vec<_>>>()?;
+        Ok(std::array::from_fn(|index| matrices[index].clone()))
+    }
+
+    /// Independent draws from the standard normal distribution.
+    pub fn noise(&self, shape: impl Into<Shape>, host: &mut HostInputs<'_>) -> Result<Tensor> {
+        feed(Source::Noise, shape.into(), host, self)
     }
 
     /// Copies `values` to the device as a column, `[rows, 1]`.

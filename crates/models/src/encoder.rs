@@ -11,7 +11,6 @@ pub struct Encoder {
     space: Space,
     stats: Option<RunningStats>,
     scaling: Vec<(f32, f32)>,
-    features: Vec<f32>,
 }
 
 impl Encoder {
@@ -25,7 +24,7 @@ impl Encoder {
     }
 
     pub(crate) fn with_stats(space: &Space, stats: Option<RunningStats>) -> Self {
-        let mut encoder = Self { space: space.clone(), stats, scaling: Vec::new(), features: Vec::new() };
+        let mut encoder = Self { space: space.clone(), stats, scaling: Vec::new() };
         encoder.refresh();
         encoder
     }
@@ -55,16 +54,16 @@ impl Encoder {
         self.scaling.extend((0..stats.width()).map(scaling));
     }
 
-    /// The network's input for these observations.
-    pub fn encode<'a>(&'a mut self, obs: Obs<'a>) -> Result<Obs<'a>> {
-        self.features.clear();
+    /// The network's input: the observations themselves, or `features` overwritten with their encoding.
+    pub fn encode<'a>(&self, obs: Obs<'a>, features: &'a mut Vec<f32>) -> Result<Obs<'a>> {
+        features.clear();
         match (&self.space, obs) {
             (&Space::Discrete(choices), Obs::Floats(indices)) => {
                 if !self.space.contains(indices) {
                     return Err(Error::Input(format!("an observation is not an index below {choices}")).into());
                 }
-                self.features.resize(indices.len() * choices, 0.0);
-                self.features
+                features.resize(indices.len() * choices, 0.0);
+                features
                     .chunks_exact_mut(choices)
                     .zip(indices)
                     .for_each(|(row, &index)| row[index as usize] = 1.0);
@@ -74,18 +73,18 @@ impl Encoder {
                     ((value - mean) * scale).clamp(-Self::CLIP, Self::CLIP)
                 };
                 for row in values.chunks(self.scaling.len()) {
-                    self.features.extend(row.iter().zip(&self.scaling).map(standardise));
+                    features.extend(row.iter().zip(&self.scaling).map(standardise));
                 }
             }
             _ => return Ok(obs),
         }
-        Ok(Obs::Floats(&self.features))
+        Ok(Obs::Floats(features))
     }
 
     /// The network's input as a tensor `[rows, inputs]`. Pixels reach the device as `u8`.
-    pub fn tensor(&mut self, obs: Obs<'_>, backend: &Backend) -> Result<Tensor> {
+    pub fn tensor(&self, obs: Obs<'_>, backend: &Backend) -> Result<Tensor> {
         let shape = (obs.len() / self.space.width(), self.space.units());
-        match self.encode(obs)? {
+        match self.encode(obs, &mut Vec::new())? {
             Obs::Floats(values) => backend.tensor(values, shape),
             pixels => Ok(Tensor::from_slice(&pixels.as_bytes()[..shape.0 * shape.1], shape, backend.device())?),
         }

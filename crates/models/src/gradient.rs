@@ -7,12 +7,13 @@ use std::cell::RefCell;
 
 use candle_core::backprop::GradStore;
 use candle_core::{Result, Tensor, TensorId};
+use tallow_kernels::Buffer;
 
 /// The gradient of one variable.
 #[derive(Debug)]
 pub struct Slot {
     pub variable: TensorId,
-    pub values: Vec<f32>,
+    pub values: Buffer,
     pub filled: bool,
 }
 

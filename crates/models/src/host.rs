@@ -65,6 +65,20 @@ pub(crate) fn assign(tensor: &Tensor, source: &Tensor) -> candle_core::Result<()
     tensor.detach().flatten_all()?.slice_set(&source.detach().flatten_all()?.contiguous()?, 0, 0)
 }
 
+/// All the tensors' values as one vector, without a gradient.
+pub(crate) fn flatten<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> candle_core::Result<Tensor> {
+    Tensor::cat(&tensors.into_iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?, 0)
+}
+
+/// The reverse of [`flatten`], in place.
+pub(crate) fn scatter<'a>(whole: &Tensor, tensors: impl IntoIterator<Item = &'a Tensor>) -> candle_core::Result<()> {
+    let mut end = 0;
+    tensors.into_iter().try_for_each(|tensor| {
+        end += tensor.elem_count();
+        assign(tensor, &whole.narrow(0, end - tensor.elem_count(), tensor.elem_count())?)
+    })
+}
+
 /// Reads a tensor's values back from its device, in row-major order.
 pub fn values(tensor: &Tensor) -> Result<Vec<f32>> {
     Ok(view(&tensor.detach().to_dtype(DType::F32)?)?.to_vec())

@@ -23,6 +23,7 @@
 
 mod architecture;
 mod backend;
+mod capture;
 pub mod distribution;
 mod encoder;
 mod error;
@@ -40,6 +41,7 @@ mod policy_file;
 pub use architecture::{Architecture, Branch, Stem};
 pub use backend::Backend;
 pub use candle_core::{Tensor, Var};
+pub use capture::{Captures, HostInputs};
 pub use encoder::Encoder;
 pub use error::{Error, Result};
 pub use host::{persist_tensor, scalar, values};

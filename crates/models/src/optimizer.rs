@@ -1,10 +1,15 @@
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use candle_core::backprop::GradStore;
 use candle_core::{Tensor, Var};
 use tallow_core::{Archive, Error, Persist};
+use tallow_kernels::Buffer;
 use tallow_kernels::optim::{AdaptiveStep, sum_of_squares};
 
+use crate::capture::{HostInputs, Source, feed};
 use crate::gradient::{self, Slot};
-use crate::host::{assign, modify, view};
+use crate::host::{assign, flatten, modify, scatter, view};
 use crate::{Backend, Network, Result, persist_tensor};
 
 /// How a gradient becomes a step.
@@ -65,6 +70,19 @@ impl Rule {
     }
 }
 
+/// An optimizer's count of steps, which a replayed graph advances too.
+pub(crate) struct Clock {
+    rule: Rule,
+    steps: AtomicU64,
+}
+
+impl Clock {
+    /// Counts a step, and returns its coefficients.
+    pub fn tick(&self, learning_rate: f64) -> AdaptiveStep {
+        self.rule.coefficients(learning_rate, self.steps.fetch_add(1, Ordering::Relaxed).saturating_add(1))
+    }
+}
+
 /// What an [`Optimizer`] trains: a whole network, or a single variable.
 #[derive(Clone)]
 pub enum Trainable {
@@ -101,31 +119,26 @@ impl Trainable {
 pub struct Optimizer {
     parts: Vec<Trainable>,
     variables: Vec<Tensor>,
-    means: Vec<Tensor>,
-    squares: Vec<Tensor>,
+    /// The running mean gradient and mean square of all variables, each as one vector.
+    moments: [Tensor; 2],
     /// Gradient buffers, on the fused backend.
-    slots: Option<Vec<Slot>>,
-    rule: Rule,
+    slots: Vec<Slot>,
+    clock: Arc<Clock>,
     max_grad_norm: f64,
-    steps: u64,
+    backend: Backend,
 }
 
 impl Optimizer {
     /// An optimizer of these networks and variables, which does not clip.
     pub fn new(parts: impl IntoIterator<Item = impl Into<Trainable>>, rule: Rule, backend: &Backend) -> Result<Self> {
         let parts: Vec<Trainable> = parts.into_iter().map(Into::into).collect();
-        let variables: Vec<_> =
-            parts.iter().flat_map(Trainable::variables).map(|variable| variable.as_tensor().clone()).collect();
-        let filled = |fill: fn(&Tensor) -> _| variables.iter().map(fill).collect::<candle_core::Result<Vec<_>>>();
-        let means = filled(Tensor::zeros_like)?;
-        let squares = filled(if let Rule::RmsPropTf { .. } = rule { Tensor::ones_like } else { Tensor::zeros_like })?;
-        let slot = |variable: &Tensor| Slot {
-            variable: variable.id(),
-            values: vec![0.0; variable.elem_count()],
-            filled: false,
-        };
-        let slots = backend.is_fused().then(|| variables.iter().map(slot).collect());
-        Ok(Self { parts, variables, means, squares, slots, rule, max_grad_norm: f64::INFINITY, steps: 0 })
+        let variables: Vec<_> = parts.iter().flat_map(Trainable::variables).map(|variable| variable.as_tensor().clone()).collect();
+        let filled = |value| Tensor::new(vec![value; variables.iter().map(Tensor::elem_count).sum()], backend.device());
+        let moments = [filled(0.0)?, filled(f32::from(matches!(rule, Rule::RmsPropTf { .. })))?];
+        let slot = |variable: &Tensor| Slot { variable: variable.id(), values: Buffer::zeros(variable.elem_count()), filled: false };
+        let slots = variables.iter().filter(|_| backend.is_fused()).map(slot).collect();
+        let clock = Arc::new(Clock { rule, steps: 0.into() });
+        Ok(Self { parts, variables, moments, slots, clock, max_grad_norm: f64::INFINITY, backend: backend.clone() })
     }
 
     /// Scales down any gradient whose norm over all variables exceeds `max_grad_norm`.
@@ -137,12 +150,22 @@ impl Optimizer {
 
     /// The number of steps taken.
     pub fn steps(&self) -> u64 {
-        self.steps
+        self.clock.steps.load(Ordering::Relaxed)
     }
 
-    /// Each variable's running mean gradient and running mean square.
-    pub fn moments(&self) -> impl Iterator<Item = (&Tensor, &Tensor)> {
-        self.means.iter().zip(&self.squares)
+    /// The running mean gradient and the running mean square, each over all variables in order.
+    pub fn moments(&self) -> &[Tensor; 2] {
+        &self.moments
+    }
+
+    /// Cuts a vector over all variables into views with their shapes.
+    fn split(&self, whole: &Tensor) -> Result<Vec<Tensor>> {
+        let mut end = 0;
+        let part = |variable: &Tensor| {
+            end += variable.elem_count();
+            Ok(whole.narrow(0, end - variable.elem_count(), variable.elem_count())?.reshape(variable.shape())?)
+        };
+        self.variables.iter().map(part).collect()
     }
 
     /// Takes one step down `loss`, on which every variable must depend.
@@ -150,20 +173,11 @@ impl Optimizer {
     /// On the fused backend a NaN or infinity in the loss, a gradient or a weight is an error. Other
     /// backends read nothing back; there it shows when the network next acts or is saved.
     pub fn minimize(&mut self, loss: &Tensor, learning_rate: f64) -> Result<()> {
-        let step = self.rule.coefficients(learning_rate, self.steps.saturating_add(1));
-        match self.slots.take() {
-            None => self.step_plain(&loss.backward()?, step)?,
-            Some(mut slots) => {
-                let result = self.step_fused(loss, &mut slots, step);
-                self.slots = Some(slots);
-                result?;
-            }
-        }
-        self.steps = self.steps.saturating_add(1);
-        Ok(())
+        if self.backend.is_fused() { self.step_fused(loss, learning_rate) } else { self.step_plain(&loss.backward()?, learning_rate) }
     }
 
-    fn step_fused(&self, loss: &Tensor, slots: &mut Vec<Slot>, mut step: AdaptiveStep) -> Result<()> {
+    fn step_fused(&mut self, loss: &Tensor, learning_rate: f64) -> Result<()> {
+        let (slots, mut step) = (&mut self.slots, self.clock.tick(learning_rate));
         if !view::<f32>(loss)?.iter().all(|value| value.is_finite()) {
             return Err(Error::NotFinite("the loss".into()).into());
         }
@@ -185,45 +199,33 @@ impl Optimizer {
             }
             step.gradient_scale = (self.max_grad_norm / (norm + 1e-6)).min(1.0);
         }
-        for ((variable, slot), (mean, square)) in self.variables.iter().zip(&*slots).zip(self.moments()) {
-            let apply = |weights: &mut [f32]| {
-                modify(mean, |mean| modify(square, |square| step.apply(weights, &slot.values, mean, square)))
-            };
-            if !modify(variable, apply)??? {
-                return Err(Error::NotFinite("a weight or its gradient".into()).into());
-            }
-        }
-        Ok(())
+        let apply = |mut means: &mut [f32], mut squares: &mut [f32]| {
+            self.variables.iter().zip(&*slots).try_fold(true, |finite, (variable, Slot { values, .. })| {
+                let [mean, square] = [means.split_off_mut(..values.len()), squares.split_off_mut(..values.len())].map(Option::unwrap_or_default);
+                modify(variable, |weights| finite & step.apply(weights, values, mean, square))
+            })
+        };
+        let finite = modify(&self.moments[0], |means| modify(&self.moments[1], |squares| apply(means, squares)))???;
+        if finite { Ok(()) } else { Err(Error::NotFinite("a weight or its gradient".into()).into()) }
     }
 
     /// Works on all gradients as one vector, so that a device sees few launches.
-    fn step_plain(&self, store: &GradStore, step: AdaptiveStep) -> Result<()> {
-        let flat = |tensors: &[Tensor]| {
-            Tensor::cat(
-                &tensors.iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?,
-                0,
-            )
-        };
-        let gradients =
-            self.variables.iter().map(|variable| store.get(variable).cloned().ok_or_else(|| no_gradient(variable)));
-        let mut gradient = flat(&gradients.collect::<Result<Vec<_>>>()?)?;
+    fn step_plain(&self, store: &GradStore, learning_rate: f64) -> Result<()> {
+        let gradients = self.variables.iter().map(|variable| store.get(variable).ok_or_else(|| no_gradient(variable)));
+        let mut gradient = flatten(gradients.collect::<Result<Vec<_>>>()?)?;
         if self.max_grad_norm.is_finite() {
-            let excess =
-                gradient.sqr()?.sum_all()?.sqrt()?.affine(1.0 / self.max_grad_norm, 1e-6 / self.max_grad_norm)?;
-            gradient = gradient.broadcast_div(&excess.maximum(1.0)?)?;
+            let norm = gradient.sqr()?.sum_all()?.sqrt()?;
+            gradient = gradient.broadcast_div(&norm.affine(1.0 / self.max_grad_norm, 1e-6 / self.max_grad_norm)?.maximum(1.0)?)?;
         }
-        let mean = ((flat(&self.means)? * step.mean_decay)? + (&gradient * (1.0 - step.mean_decay))?)?;
-        let square = ((flat(&self.squares)? * step.square_decay)? + (gradient.sqr()? * (1.0 - step.square_decay))?)?;
-        let scale = ((&square + step.inner_epsilon)?.sqrt()? + step.outer_epsilon)?;
-        let weights = (flat(&self.variables)? - ((&mean * step.step_size)? / scale)?)?;
-        for (tensors, whole) in [(&self.variables, weights), (&self.means, mean), (&self.squares, square)] {
-            let mut start = 0;
-            for tensor in tensors {
-                assign(tensor, &whole.narrow(0, start, tensor.elem_count())?)?;
-                start += tensor.elem_count();
-            }
-        }
-        Ok(())
+        // Only the step size and the outer ε change from step to step.
+        let (fixed, [means, squares]) = (self.clock.rule.coefficients(0.0, 1), &self.moments);
+        let host = &mut HostInputs { learning_rate, normal: &mut || f32::NAN };
+        let changing = feed(Source::Step(self.clock.clone()), (2, 1).into(), host, &self.backend)?;
+        assign(means, &((means * fixed.mean_decay)? + (&gradient * (1.0 - fixed.mean_decay))?)?)?;
+        assign(squares, &((squares * fixed.square_decay)? + (gradient.sqr()? * (1.0 - fixed.square_decay))?)?)?;
+        let scale = (squares + fixed.inner_epsilon)?.sqrt()?.broadcast_add(&changing.get(1)?)?;
+        let weights = (flatten(&self.variables)? - (means.broadcast_mul(&changing.get(0)?)? / scale)?)?;
+        Ok(scatter(&weights, &self.variables)?)
     }
 }
 
@@ -234,8 +236,10 @@ fn no_gradient(variable: &Tensor) -> crate::Error {
 
 impl Persist for Optimizer {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        archive.value("optimizer steps", &mut self.steps)?;
-        for mut tensors in [&self.variables[..], &self.means, &self.squares] {
+        let mut steps = self.steps();
+        archive.value("optimizer steps", &mut steps)?;
+        self.clock.steps.store(steps, Ordering::Relaxed);
+        for mut tensors in [&self.variables[..], &self.split(&self.moments[0])?, &self.split(&self.moments[1])?] {
             for part in &self.parts {
                 let (own, rest) = tensors.split_at(part.variables().len());
                 match part {

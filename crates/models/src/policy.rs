@@ -14,6 +14,7 @@ pub struct NetworkPolicy {
     pub encoder: Encoder,
     pub(crate) network: Network,
     pub(crate) squashed: bool,
+    features: Vec<f32>,
     outputs: Vec<f32>,
 }
 
@@ -26,7 +27,7 @@ impl NetworkPolicy {
         if architecture.inputs != spaces.obs.units() || architecture.side_inputs != 0 || !enough_outputs {
             return Err(Error::Setting(format!("the network does not fit {spaces}")).into());
         }
-        Ok(Self { spaces: spaces.clone(), encoder, network: network.clone(), squashed, outputs: Vec::new() })
+        Ok(Self { spaces: spaces.clone(), encoder, network: network.clone(), squashed, features: Vec::new(), outputs: Vec::new() })
     }
 
     /// The network.
@@ -40,7 +41,7 @@ impl NetworkPolicy {
         if obs.floats().and_then(check::first_not_finite).is_some() {
             return Err(Error::NotFinite("an observation".into()).into());
         }
-        self.network.infer(self.encoder.encode(obs)?, &mut self.outputs)?;
+        self.network.infer(self.encoder.encode(obs, &mut self.features)?, &mut self.outputs)?;
         if check::first_not_finite(&self.outputs).is_some() {
             return Err(Error::NotFinite("the network's output".into()).into());
         }

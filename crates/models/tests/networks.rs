@@ -210,7 +210,7 @@ fn first_steps_have_their_worked_sizes() {
             let mut optimizer = Optimizer::new([&weight], rule, &backend).unwrap().clipped(max_norm).unwrap();
             optimizer.minimize(&weight.affine(0.1, 0.0).unwrap(), 7e-4).unwrap();
             assert_close("step", &weight.affine(-1.0 / step, 0.0).unwrap(), &[1.0], 1e-4);
-            assert_close("mean", optimizer.moments().next().unwrap().0, &[mean], 1e-4);
+            assert_close("mean", &optimizer.moments()[0], &[mean], 1e-4);
         }
     }
 }

@@ -4,13 +4,13 @@ mod explorer;
 mod settings;
 
 use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Rng, Status, Steps, check};
-use tallow_models::{Encoder, Network, NetworkPolicy, Result, Tensor, values};
+use tallow_models::{Captures, Encoder, HostInputs, Network, NetworkPolicy, Result, Tensor, values};
 use tallow_replay::{Replay, Sampling};
 
 use self::explorer::ColouredNoise;
 pub use self::explorer::Explorer;
 pub use self::settings::OffPolicySettings;
-use crate::context::action_tensor;
+use crate::context::for_losses;
 use crate::reward_scale::RewardScale;
 use crate::{Context, NetworkSettings, Setup};
 
@@ -54,6 +54,11 @@ pub trait Learner: Persist + Send {
         0.0
     }
 
+    /// The number of updates after which their work repeats, if they follow the rules of [`Captures::run`].
+    fn period(&self) -> Option<u64> {
+        None
+    }
+
     /// Runs after every vector step, before any updates. `log` is given when a report is due.
     fn after_step(&mut self, _progress: Progress, _log: Option<&mut Metrics>) -> Result<()> {
         Ok(())
@@ -76,6 +81,7 @@ pub struct OffPolicy<L> {
     steps_since_round: u64,
     updates: u64,
     metrics: Metrics,
+    captures: Captures,
 }
 
 impl<L: Learner> OffPolicy<L> {
@@ -111,6 +117,7 @@ impl<L: Learner> OffPolicy<L> {
             steps_since_round: 0,
             updates: 0,
             metrics: Metrics::default(),
+            captures: Captures::default(),
         })
     }
 
@@ -124,28 +131,41 @@ impl<L: Learner> OffPolicy<L> {
         if let Some(scale) = &self.reward_scale {
             scale.apply(&mut self.sampled.reward, self.settings.n_steps);
         }
-        let (sampled, backend) = (&self.sampled, self.learner.actor().backend());
-        Ok(Batch {
-            obs: self.policy.encoder.tensor(sampled.obs.view(), backend)?,
-            action: action_tensor(&sampled.action, self.policy.spaces(), backend)?,
-            reward: backend.column(&sampled.reward)?,
-            discount: backend.column(&sampled.discount)?,
-            next_obs: self.policy.encoder.tensor(sampled.next_obs.view(), backend)?,
-            weight: backend.column(&sampled.weight)?,
-        })
+        let (tallow_replay::Batch { obs, action, reward, discount, next_obs, weight, .. }, rows) = (&self.sampled, self.sampled.len());
+        let (backend, [mut features, mut next_features]) = (self.learner.actor().backend(), [Vec::new(), Vec::new()]);
+        let (obs, next_obs) = (self.policy.encoder.encode(obs.view(), &mut features)?, self.policy.encoder.encode(next_obs.view(), &mut next_features)?);
+        let [obs, next_obs, action, reward, discount, weight] = match obs.floats().zip(next_obs.floats()) {
+            Some((obs, next_obs)) => backend.matrices(rows, [obs, next_obs, action, reward, discount, weight])?,
+            None => {
+                let [obs, next_obs] = backend.matrices(rows, [obs.as_bytes(), next_obs.as_bytes()])?;
+                let [action, reward, discount, weight] = backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
+                [obs, next_obs, action, reward, discount, weight]
+            }
+        };
+        Ok(Batch { obs, action: for_losses(action, self.policy.spaces())?, reward, discount, next_obs, weight })
     }
 
     fn update(&mut self, progress: Progress, logged: bool) -> Result<()> {
-        let batch = self.sample()?;
-        let mut context = Context {
-            progress,
-            learning_rate: self.settings.learning_rate.at(progress),
-            backend: self.policy.network().backend(),
-            metrics: logged.then_some(&mut self.metrics),
-            normal: &mut || self.sampling.normal(),
+        let (batch, backend) = (self.sample()?, self.policy.network().backend());
+        let host = &mut HostInputs { learning_rate: self.settings.learning_rate.at(progress), normal: &mut || self.sampling.normal() };
+        if logged {
+            self.metrics.record("train/learning_rate", host.learning_rate);
+        }
+        // A logged update reads values back, so it cannot be a replay.
+        let period = self.learner.period().filter(|_| backend.captures() && !logged);
+        let mut update = |batch: &Batch, HostInputs { learning_rate, normal }: &mut HostInputs<'_>| {
+            let metrics = logged.then_some(&mut self.metrics);
+            self.learner.update(batch, &mut Context { progress, learning_rate: *learning_rate, backend, metrics, normal })
         };
-        let td_error = self.learner.update(&batch, &mut context)?;
-        context.log_with("train/learning_rate", || Ok(self.settings.learning_rate.at(progress)))?;
+        let td_error = match period {
+            None => update(&batch, host)?,
+            Some(period) => {
+                let inputs = [&batch.obs, &batch.action, &batch.reward, &batch.discount, &batch.next_obs, &batch.weight];
+                self.captures.run(self.updates % period, inputs, host, |[obs, action, reward, discount, next_obs, weight], host| {
+                    update(&Batch { obs, action, reward, discount, next_obs, weight }, host)
+                })?
+            }
+        };
         self.updates = self.updates.saturating_add(1);
         if self.settings.replay != Sampling::Uniform {
             let priorities: Vec<_> = values(&td_error)?.into_iter().map(f32::abs).collect();

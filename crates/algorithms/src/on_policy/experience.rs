@@ -1,5 +1,5 @@
 use tallow_core::{Archive, Obs, Persist, Spaces, Steps, check, mean_and_variance};
-use tallow_models::{Backend, Result, Tensor};
+use tallow_models::{Backend, Encoder, Result, Tensor};
 use tallow_replay::{Batch, Queue, ReplaySettings, Rollout};
 
 use crate::{Context, Setup};
@@ -113,7 +113,7 @@ pub(crate) struct Estimates {
 impl<'a> Experience<'a> {
     pub(crate) fn new(
         collector: &'a Collector,
-        encoder: &mut tallow_models::Encoder,
+        encoder: &Encoder,
         spaces: &Spaces,
         backend: &Backend,
     ) -> Result<Self> {

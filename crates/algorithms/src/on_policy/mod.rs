@@ -78,8 +78,8 @@ impl<L: Learner> OnPolicy<L> {
         if is_first {
             self.policy.encoder.observe(obs);
         }
-        let (network, spaces) = (self.model.network.clone(), self.policy.spaces().clone());
-        let mut experience = Experience::new(&self.collector, &mut self.policy.encoder, &spaces, network.backend())?;
+        let network = self.policy.network();
+        let mut experience = Experience::new(&self.collector, &self.policy.encoder, self.policy.spaces(), network.backend())?;
         if let Some(scale) = &self.reward_scale {
             scale.apply(&mut experience.reward, self.collector.horizon());
         }

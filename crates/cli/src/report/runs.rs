@@ -17,7 +17,7 @@ pub const SECONDS: &str = "time/time_elapsed";
 /// A longer series is averaged down to between this many points and twice as many.
 const KEPT_POINTS: usize = 200;
 /// Settings that do not change what a run learns, or that make it one sample of its group.
-const INCIDENTAL: [&str; 5] = ["seed", "threads", "device", "checkpoint_freq", "log_freq"];
+const INCIDENTAL: [&str; 6] = ["seed", "threads", "device", "cuda_graphs", "checkpoint_freq", "log_freq"];
 
 /// Steps, seconds and the value.
 pub type Point = [f64; 3];

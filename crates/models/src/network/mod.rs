@@ -14,7 +14,7 @@ use tallow_core::{Archive, Obs, Persist, Seed, check};
 use self::fused::Fused;
 use self::modular::Modular;
 pub use self::modules::Modules;
-use crate::host::{assign, modify, values, view};
+use crate::host::{assign, flatten, modify, scatter, values, view};
 use crate::{Architecture, Backend, Init, Result};
 
 /// Tensors under names such as `actor.0.weight`, in PyTorch's layouts.
@@ -113,13 +113,13 @@ impl Network {
             )
             .into());
         }
+        if !self.backend().is_fused() {
+            let [own, other] = [self, source].map(|network| network.variables().iter().map(Var::as_tensor));
+            return Ok(scatter(&((flatten(own.clone())? * (1.0 - tau))? + (flatten(other)? * tau)?)?, own)?);
+        }
         for (target, source) in self.variables().iter().zip(source.variables()) {
-            if self.backend().is_fused() {
-                let source = view(source)?;
-                modify(target, |target| tallow_kernels::optim::polyak(target, &source, tau))?;
-            } else {
-                assign(target, &((target.detach() * (1.0 - tau))? + (source.detach() * tau)?)?)?;
-            }
+            let source = view(source)?;
+            modify(target, |target| tallow_kernels::optim::polyak(target, &source, tau))?;
         }
         Ok(())
     }

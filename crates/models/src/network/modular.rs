@@ -152,19 +152,25 @@ impl Module for Layers {
 
 /// Every patch of every image as a row, in the order of PyTorch's weights.
 ///
-/// A convolution is then a matrix product. candle's own `conv2d` is avoided: its backward pass fails
-/// on some images that are not square, and always computes the gradient of the pixels.
+/// A convolution is then a matrix product, and both of its gradients are matrix products and plain
+/// copies. candle's own `conv2d` is avoided: its backward pass fails on some images that are not
+/// square, and always computes the gradient of the pixels.
 fn patches(conv: &Conv, input: &Tensor) -> candle_core::Result<Tensor> {
-    let (Conv { planes, height, width, channels, kernel, stride, .. }, [out_height, out_width]) =
-        (*conv, conv.output_size());
-    let square = |rows: usize, columns: usize, step: usize| {
-        (0..rows * columns).map(move |cell| (cell / columns * width + cell % columns) * step * channels)
-    };
-    let layers = (0..planes * channels).map(|layer| layer / channels * height * width * channels + layer % channels);
-    let patch: Vec<_> =
-        layers.flat_map(|start| square(kernel, kernel, 1).map(move |offset| (start + offset) as u32)).collect();
-    let corners: Vec<_> = square(out_height, out_width, stride).map(|corner| corner as u32).collect();
-    let (patch_len, device) = (patch.len(), input.device());
-    let indices = Tensor::new(corners, device)?.unsqueeze(1)?.broadcast_add(&Tensor::new(patch, device)?)?;
-    input.contiguous()?.index_select(&indices.flatten_all()?, 1)?.reshape(((), patch_len))
+    let (Conv { planes, height, width, channels, kernel, .. }, [out_height, out_width]) = (*conv, conv.output_size());
+    let rows = windows(conv, &input.reshape(((), height, width * channels))?, out_height)?;
+    let squares = windows(conv, &rows.reshape(((), width, channels))?, out_width)?;
+    let axes = squares.reshape(vec![input.dim(0)?, planes, out_height, kernel, out_width, kernel, channels])?;
+    axes.permute(vec![0, 2, 4, 1, 6, 3, 5])?.reshape(((), planes * channels * kernel * kernel))
+}
+
+/// The `count` windows along the middle axis: from `[outer, length, inner]` to `[outer, count, kernel, inner]`.
+///
+/// Cut into blocks of one stride, a window is a few neighbouring blocks.
+fn windows(&Conv { kernel, stride, .. }: &Conv, input: &Tensor, count: usize) -> candle_core::Result<Tensor> {
+    let ((outer, length, inner), span) = (input.dims3()?, kernel.div_ceil(stride));
+    let needed = (count + span - 1) * stride;
+    let fitted = input.narrow(1, 0, length.min(needed))?.pad_with_zeros(1, 0, needed.saturating_sub(length))?;
+    let blocks = fitted.reshape((outer, (), stride, inner))?;
+    let shifted = (0..span).map(|shift| blocks.narrow(1, shift, count)).collect::<candle_core::Result<Vec<_>>>()?;
+    Tensor::cat(&shifted, 2)?.narrow(2, 0, kernel)
 }
