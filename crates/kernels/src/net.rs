@@ -194,7 +194,7 @@ impl Net {
                 let (width, multiple) = layer.stored_rows();
                 let stored = layer.weights() / width;
                 let count =
-                    (stored / WEIGHT_ROWS).max(2).min(stored / MIN_WEIGHT_ROWS).min(rows * layer.cost() / TASK_COST);
+                    (stored / WEIGHT_ROWS).next_multiple_of(2).max(2).min(stored / MIN_WEIGHT_ROWS).min(rows * layer.cost() / TASK_COST);
                 let part_rows = stored.div_ceil(count.max(1)).next_multiple_of(multiple);
                 for (index, part) in weights.chunks_mut(part_rows * width).enumerate() {
                     parts.push((layer, input, delta, Some(index * part_rows), part));

@@ -54,15 +54,17 @@ impl AdaptiveStep {
         let [keep_mean, add_mean, keep_square, add_square] =
             [self.mean_decay, 1.0 - self.mean_decay, self.square_decay, 1.0 - self.square_decay]
                 .map(|value| value as f32);
-        let mut faults = 0;
+        let mut largest = 0;
         for (((weight, gradient), mean), square) in weights.iter_mut().zip(gradient).zip(mean).zip(square) {
+            // All loads come before all stores: the four vectors often share their offset within a page.
             let gradient = gradient * scale;
-            *mean = flushed(keep_mean * *mean + add_mean * gradient);
-            *square = flushed(keep_square * *square + add_square * gradient * gradient);
-            *weight -= step_size * *mean / ((*square + inner).sqrt() + outer);
-            faults |= u32::from(!(*weight + *square).is_finite());
+            let new_mean = flushed(keep_mean * *mean + add_mean * gradient);
+            let new_square = flushed(keep_square * *square + add_square * gradient * gradient);
+            let new_weight = *weight - step_size * new_mean / ((new_square + inner).sqrt() + outer);
+            (*weight, *mean, *square) = (new_weight, new_mean, new_square);
+            largest = largest.max((new_weight + new_square).abs().to_bits());
         }
-        faults == 0
+        largest < f32::INFINITY.to_bits()
     }
 }
 
