@@ -28,6 +28,9 @@ struct Options {
     /// Also time the peers, and print our ratio to the fastest
     #[arg(long)]
     peers: bool,
+    /// With --peers, time only the peer that is usually fastest
+    #[arg(long, requires = "peers")]
+    quick: bool,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -61,6 +64,7 @@ fn median(values: &[f64]) -> f64 {
 /// Every way of running each peer gets one turn, and the fastest then alternates with us.
 fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
     let mut peers = if options.peers { Peer::candidates(workload) } else { Vec::new() };
+    peers.retain(|peer| !options.quick || peer.name == workload.peers[0]);
     let (mut rates, mut notes) = (Vec::new(), BTreeMap::new());
     for round in 0..options.rounds.get() {
         let measurement = workload.measure(&options.device, round == 0)?;

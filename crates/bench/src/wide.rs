@@ -80,7 +80,7 @@ pub fn run(mut report: impl FnMut(Case) -> Result<()>) -> Result<()> {
         let whole = ["dqn", "ppo", "sac"].contains(&algorithm);
         for (row, column) in (0..WIDTHS.len()).flat_map(|row| (0..BATCHES.len()).map(move |column| (row, column))) {
             let (width, batch) = (WIDTHS[row], BATCHES[column]);
-            if row == column || (whole && width * width * batch < 1_100_000_000) {
+            if row == column || (whole && width * width * batch < 300_000_000) {
                 case(format!("{algorithm} width {width} batch {batch}"), "update", &|| {
                     time(&job(algorithm, width, batch), true)
                 })?;

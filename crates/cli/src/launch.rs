@@ -32,7 +32,8 @@ impl LaunchSettings {
     pub fn backend(&self) -> Result<Backend> {
         #[cfg(feature = "cuda")]
         if self.cuda_graphs && self.device == DeviceKind::Cuda {
-            return Backend::cuda_graphs(0).map_err(|cause| Error::other(format!("cannot open the cuda device: {cause}")));
+            return Backend::cuda_graphs(0)
+                .map_err(|cause| Error::other(format!("cannot open the cuda device: {cause}")));
         }
         self.device.backend()
     }

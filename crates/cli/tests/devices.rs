@@ -68,7 +68,10 @@ fn a_convolutional_policy_learns() {
 #[test]
 fn replayed_updates_equal_eager_ones() {
     fn check<A: Algorithm, E: Env>(make: impl Fn() -> E) {
-        let settings: A = quick(&make().spaces(), json!({"learning_rate": "lin_0.004", "learning_starts": 8, "replay": "proportional", "target_update_interval": 3}));
+        let settings: A = quick(
+            &make().spaces(),
+            json!({"learning_rate": "lin_0.004", "learning_starts": 8, "replay": "proportional", "target_update_interval": 3}),
+        );
         #[cfg(feature = "cuda")]
         let backends = [device(), Backend::cuda_graphs(0).unwrap()];
         #[cfg(not(feature = "cuda"))]

@@ -33,7 +33,9 @@ fn settings_table(title: &str, structs: &[&str], algorithms: &[&str]) -> String 
     for name in structs {
         let body = source.split_once(&format!("pub struct {name} {{\n")).unwrap().1.split_once("\n}").unwrap().0;
         for pair in body.lines().map(str::trim).collect::<Vec<_>>().windows(2) {
-            let (Some(meaning), Some(field)) = (pair[0].strip_prefix("/// "), pair[1].strip_prefix("pub ")) else { continue };
+            let (Some(meaning), Some(field)) = (pair[0].strip_prefix("/// "), pair[1].strip_prefix("pub ")) else {
+                continue;
+            };
             let key = field.split(':').next().unwrap();
             let mut defaults: Vec<(String, Vec<&str>)> = Vec::new();
             for (algorithm, config) in algorithms.iter().zip(&configs) {
@@ -47,7 +49,10 @@ fn settings_table(title: &str, structs: &[&str], algorithms: &[&str]) -> String 
                 1 => format!("`{value}`"),
                 _ => format!("`{value}` ({})", users.join(", ")),
             };
-            text += &format!("| `{key}` | {} | {meaning} |\n", defaults.iter().map(describe).collect::<Vec<_>>().join("; "));
+            text += &format!(
+                "| `{key}` | {} | {meaning} |\n",
+                defaults.iter().map(describe).collect::<Vec<_>>().join("; ")
+            );
         }
     }
     text
@@ -82,15 +87,24 @@ fn the_page_of_settings_is_what_the_code_says() {
 #[test]
 fn unsafe_code_and_candle_are_only_where_the_architecture_says() {
     let page = read("docs/architecture.md");
-    let named: BTreeSet<_> = page.lines().filter_map(|line| Some(format!("crates/{}", line.strip_prefix("| `crates/")?.split('`').next()?))).collect();
+    let named: BTreeSet<_> = page
+        .lines()
+        .filter_map(|line| Some(format!("crates/{}", line.strip_prefix("| `crates/")?.split('`').next()?)))
+        .collect();
     let allowance = ["allow(", "unsafe_code)"].concat();
-    assert_eq!(files("crates", "rs").into_iter().filter(|path| read(path).contains(&allowance)).collect::<BTreeSet<_>>(), named);
+    assert_eq!(
+        files("crates", "rs").into_iter().filter(|path| read(path).contains(&allowance)).collect::<BTreeSet<_>>(),
+        named
+    );
 
     let crates: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| `tallow-")).collect();
     assert_eq!(crates.len(), 8);
     for row in crates {
-        let manifest = read_toml(&root().join(format!("crates/{}/Cargo.toml", row.split('`').next().unwrap()))).unwrap();
-        let needs_candle = ["candle-core", "tallow-models", "tallow-algorithms"].iter().any(|name| manifest["dependencies"].get(name).is_some());
+        let manifest =
+            read_toml(&root().join(format!("crates/{}/Cargo.toml", row.split('`').next().unwrap()))).unwrap();
+        let needs_candle = ["candle-core", "tallow-models", "tallow-algorithms"]
+            .iter()
+            .any(|name| manifest["dependencies"].get(name).is_some());
         assert_eq!(needs_candle, row.ends_with("| yes |"), "{row}");
     }
 }
@@ -99,8 +113,13 @@ fn unsafe_code_and_candle_are_only_where_the_architecture_says() {
 fn links_lead_somewhere_and_sweep_files_are_valid() {
     for page in files("docs", "md").into_iter().chain(["README.md".into()]) {
         let text = read(&page);
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next()).filter(|target| !target.starts_with("http"));
-        targets.for_each(|target| assert!(root().join(&page).parent().unwrap().join(target).exists(), "{page}: {target}"));
+        let targets = text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split([')', '#']).next())
+            .filter(|target| !target.starts_with("http"));
+        targets
+            .for_each(|target| assert!(root().join(&page).parent().unwrap().join(target).exists(), "{page}: {target}"));
     }
     for file in files("docs/sweeps", "toml") {
         let sweep = Sweep::read(&root().join(file)).unwrap();

@@ -45,7 +45,8 @@ impl Activation {
             Self::Identity => {}
             Self::Relu => {
                 for (gradient, &output) in gradient.iter_mut().zip(output) {
-                    *gradient = if output > 0.0 { *gradient } else { 0.0 };
+                    // A conditional would compile to masked stores, which are very slow on some CPUs.
+                    *gradient *= f32::from(output > 0.0);
                 }
             }
             Self::Tanh => {

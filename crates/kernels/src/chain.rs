@@ -6,7 +6,7 @@ use crate::pool::{self, TASK_COST};
 use crate::{Buffer, Input, Layer};
 
 /// A batch is cut into blocks of about this many rows: enough to pay for packing the weights.
-const BLOCK_ROWS: usize = 128;
+const BLOCK_ROWS: usize = 256;
 const MIN_BLOCK_ROWS: usize = 16;
 
 /// One matrix for each layer of a chain.
@@ -103,7 +103,7 @@ pub fn backward(chains: &[Chain], parameters: &[f32], outputs: &[Buffers], rows:
 /// Runs `work` on blocks of rows that together cover the buffers of each of `chains`.
 fn for_each_block(chains: &[Chain], buffers: &mut [Buffers], rows: usize, work: impl Fn(&mut Block<'_>) + Sync) {
     // Heavy layers share out their own work, so their chains stay whole and on this thread.
-    let heavy = chains.iter().flat_map(|chain| &chain.layers).any(|(layer, _)| layer.is_heavy(rows));
+    let heavy = chains.iter().flat_map(|chain| &chain.layers).any(|(layer, _)| layer.is_heavy());
     let cost = if heavy { 0 } else { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() };
     let wanted = (rows / BLOCK_ROWS).max(2 / chains.len());
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));

@@ -82,9 +82,12 @@ impl Conv {
     #[inline(always)]
     fn corners(&self, first: usize) -> impl Iterator<Item = usize> {
         let [height, width] = self.output_size();
-        (first..).map(move |position| {
-            let (line, x) = (position / width, position % width);
-            line / height * self.image_len() + (line % height * self.width + x) * self.stride * self.channels
+        let (mut image, mut y, mut x) = (first / (height * width), first / width % height, first % width);
+        std::iter::repeat_with(move || {
+            let corner = image * self.image_len() + (y * self.width + x) * self.stride * self.channels;
+            (x, y) = if x + 1 < width { (x + 1, y) } else { (0, y + 1) };
+            (y, image) = if y < height { (y, image) } else { (0, image + 1) };
+            corner
         })
     }
 
@@ -104,8 +107,10 @@ impl Conv {
                 let input = &input[corner..];
                 if run_len == 8 {
                     // The first Atari layer. A known length makes each run a single vector.
+                    let last = input.len().checked_sub(8).expect("a patch lies within its image");
                     for (run, &offset) in patch.as_chunks_mut::<8>().0.iter_mut().zip(offsets) {
-                        let source = &input[offset..offset + 8];
+                        // The minimum changes nothing, but spares a bounds check.
+                        let source = &input[offset.min(last)..][..8];
                         *run = std::array::from_fn(|index| convert(source[index]));
                     }
                     continue;

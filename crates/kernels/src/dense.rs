@@ -7,9 +7,6 @@ use crate::matrix::Matrix;
 const DOT_PRODUCTS: usize = 256;
 /// Weights beyond this number outgrow a core's own cache.
 const CACHED_WEIGHTS: usize = 200_000;
-/// Beyond this number of weights, moving them costs more than moving a batch of `FEW_ROWS`.
-const MANY_WEIGHTS: usize = 30_000;
-const FEW_ROWS: usize = 96;
 
 /// A fully connected layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,13 +25,13 @@ impl Dense {
     }
 
     /// Whether threads should each take a part of the weights, or else each a part of the batch.
-    pub(crate) fn is_heavy(&self, rows: usize) -> bool {
-        self.inputs * self.outputs > if rows <= FEW_ROWS { MANY_WEIGHTS } else { CACHED_WEIGHTS }
+    pub(crate) fn is_heavy(&self) -> bool {
+        self.inputs * self.outputs > CACHED_WEIGHTS
     }
 
     /// Products vectorise along the outputs, unless those are very few or the weights too many to repack.
     pub(crate) fn is_output_major(&self) -> bool {
-        self.is_thin() || self.is_heavy(1)
+        self.is_thin() || self.is_heavy()
     }
 
     /// The weights as an `[inputs, outputs]` matrix.
@@ -47,7 +44,7 @@ impl Dense {
     }
 
     fn multiply(&self, left: Matrix<'_>, weights: Matrix<'_>, product: &mut [f32]) {
-        if self.is_heavy(left.row_count()) { left.times_shared(weights, product) } else { left.times(weights, product) }
+        if self.is_heavy() { left.times_shared(weights, product) } else { left.times(weights, product) }
     }
 
     pub(crate) fn forward(&self, weights: &[f32], biases: &[f32], input: &[f32], output: &mut [f32]) {

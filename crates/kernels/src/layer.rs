@@ -107,9 +107,9 @@ impl Layer {
         matches!(self, Self::Dense(dense) if dense.is_output_major())
     }
 
-    /// Whether the layer shares its own passes over `rows` rows between threads.
-    pub(crate) fn is_heavy(&self, rows: usize) -> bool {
-        !matches!(self, Self::Dense(dense) if !dense.is_heavy(rows))
+    /// Whether the layer shares its own passes between threads.
+    pub(crate) fn is_heavy(&self) -> bool {
+        !matches!(self, Self::Dense(dense) if !dense.is_heavy())
     }
 
     /// Multiply-adds for one row.

@@ -31,10 +31,6 @@ impl<'a> Matrix<'a> {
         Self { values, rows: values.len() / columns, columns, row_stride: columns, column_stride: 1 }
     }
 
-    pub fn row_count(self) -> usize {
-        self.rows
-    }
-
     pub fn transposed(self) -> Self {
         Self {
             rows: self.columns,
@@ -84,7 +80,7 @@ impl<'a> Matrix<'a> {
     /// # Safety
     /// As for [`gemm`](Self::gemm).
     unsafe fn times_oriented(self, right: Matrix<'_>, product: *mut f32, row_stride: usize) {
-        if right.row_stride != 1 || !(8..=96).contains(&self.rows) || self.columns < 128 || right.columns < 32 {
+        if right.row_stride != 1 || !(2..=96).contains(&self.rows) || self.columns < 128 || right.columns < 32 {
             // SAFETY: the caller's promise is the same.
             return unsafe { self.gemm(right, product, row_stride, false) };
         }
@@ -92,10 +88,21 @@ impl<'a> Matrix<'a> {
             scratch.resize(self.rows * right.columns);
             // SAFETY: `scratch` is borrowed exclusively and has just been made large enough.
             unsafe { right.transposed().gemm(self.transposed(), scratch.as_mut_ptr(), self.rows, false) };
-            for row in 0..self.rows {
-                // SAFETY: the caller lends these elements exclusively.
-                let values = unsafe { std::slice::from_raw_parts_mut(product.add(row * row_stride), right.columns) };
-                values.iter_mut().zip(scratch.chunks_exact(self.rows)).for_each(|(value, column)| *value = column[row]);
+            // Eight columns at a time, so that each store is a whole vector.
+            for (block, columns) in scratch.chunks(8 * self.rows).enumerate() {
+                let width = columns.len() / self.rows;
+                for row in 0..self.rows {
+                    // SAFETY: the caller lends these elements exclusively.
+                    let values =
+                        unsafe { std::slice::from_raw_parts_mut(product.add(row * row_stride + 8 * block), width) };
+                    match <&mut [f32; 8]>::try_from(&mut *values) {
+                        Ok(values) => *values = std::array::from_fn(|column| columns[column * self.rows + row]),
+                        Err(_) => values
+                            .iter_mut()
+                            .zip(columns[row..].iter().step_by(self.rows))
+                            .for_each(|(value, source)| *value = *source),
+                    }
+                }
             }
         });
     }

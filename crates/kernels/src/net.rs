@@ -4,8 +4,9 @@ use crate::chain::{self, Buffers, Chain};
 use crate::pool::{self, TASK_COST};
 use crate::{Input, Layer};
 
-/// Weight gradients are cut into parts of about this many stored rows, and no fewer than the minimum.
-const WEIGHT_ROWS: usize = 128;
+/// Weight gradients are cut into an even number of parts of about this many multiply-adds, since each
+/// part packs the layer's output gradient again.
+const PART_COST: usize = 16_000_000;
 const MIN_WEIGHT_ROWS: usize = 32;
 
 /// A trunk of layers, which may be empty, that feeds one or more branches.
@@ -193,8 +194,11 @@ impl Net {
                 let (weights, biases) = own.split_at_mut(layer.weights());
                 let (width, multiple) = layer.stored_rows();
                 let stored = layer.weights() / width;
-                let count =
-                    (stored / WEIGHT_ROWS).next_multiple_of(2).max(2).min(stored / MIN_WEIGHT_ROWS).min(rows * layer.cost() / TASK_COST);
+                let count = (rows * layer.cost() / PART_COST)
+                    .next_multiple_of(2)
+                    .max(2)
+                    .min(stored / MIN_WEIGHT_ROWS)
+                    .min(rows * layer.cost() / TASK_COST);
                 let part_rows = stored.div_ceil(count.max(1)).next_multiple_of(multiple);
                 for (index, part) in weights.chunks_mut(part_rows * width).enumerate() {
                     parts.push((layer, input, delta, Some(index * part_rows), part));

@@ -8,13 +8,19 @@ const LANES: usize = 32;
 /// Whatever the body calls must be `#[inline(always)]`, or it is compiled for the baseline only.
 macro_rules! vectorised {
     ($body:expr) => {
-        pulp::Arch::new().dispatch(
+        $crate::simd::dispatch(
             #[inline(always)]
             || $body,
         )
     };
 }
 pub(crate) use vectorised;
+
+/// The bound makes the closure `FnOnce` itself. Otherwise it is called through a shim that is not inlined.
+#[inline(always)]
+pub fn dispatch<R>(body: impl FnOnce() -> R) -> R {
+    pulp::Arch::new().dispatch(body)
+}
 
 #[inline(always)]
 pub fn sum_of_squares(values: &[f32]) -> f64 {

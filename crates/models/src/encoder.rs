@@ -63,10 +63,7 @@ impl Encoder {
                     return Err(Error::Input(format!("an observation is not an index below {choices}")).into());
                 }
                 features.resize(indices.len() * choices, 0.0);
-                features
-                    .chunks_exact_mut(choices)
-                    .zip(indices)
-                    .for_each(|(row, &index)| row[index as usize] = 1.0);
+                features.chunks_exact_mut(choices).zip(indices).for_each(|(row, &index)| row[index as usize] = 1.0);
             }
             (_, Obs::Floats(values)) if self.stats.is_some() => {
                 let standardise = |(value, (mean, scale)): (&f32, &(f32, f32))| {

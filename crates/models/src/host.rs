@@ -67,7 +67,10 @@ pub(crate) fn assign(tensor: &Tensor, source: &Tensor) -> candle_core::Result<()
 
 /// All the tensors' values as one vector, without a gradient.
 pub(crate) fn flatten<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> candle_core::Result<Tensor> {
-    Tensor::cat(&tensors.into_iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?, 0)
+    Tensor::cat(
+        &tensors.into_iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?,
+        0,
+    )
 }
 
 /// The reverse of [`flatten`], in place.

@@ -132,10 +132,15 @@ impl Optimizer {
     /// An optimizer of these networks and variables, which does not clip.
     pub fn new(parts: impl IntoIterator<Item = impl Into<Trainable>>, rule: Rule, backend: &Backend) -> Result<Self> {
         let parts: Vec<Trainable> = parts.into_iter().map(Into::into).collect();
-        let variables: Vec<_> = parts.iter().flat_map(Trainable::variables).map(|variable| variable.as_tensor().clone()).collect();
+        let variables: Vec<_> =
+            parts.iter().flat_map(Trainable::variables).map(|variable| variable.as_tensor().clone()).collect();
         let filled = |value| Tensor::new(vec![value; variables.iter().map(Tensor::elem_count).sum()], backend.device());
         let moments = [filled(0.0)?, filled(f32::from(matches!(rule, Rule::RmsPropTf { .. })))?];
-        let slot = |variable: &Tensor| Slot { variable: variable.id(), values: Buffer::zeros(variable.elem_count()), filled: false };
+        let slot = |variable: &Tensor| Slot {
+            variable: variable.id(),
+            values: Buffer::zeros(variable.elem_count()),
+            filled: false,
+        };
         let slots = variables.iter().filter(|_| backend.is_fused()).map(slot).collect();
         let clock = Arc::new(Clock { rule, steps: 0.into() });
         Ok(Self { parts, variables, moments, slots, clock, max_grad_norm: f64::INFINITY, backend: backend.clone() })
@@ -173,7 +178,11 @@ impl Optimizer {
     /// On the fused backend a NaN or infinity in the loss, a gradient or a weight is an error. Other
     /// backends read nothing back; there it shows when the network next acts or is saved.
     pub fn minimize(&mut self, loss: &Tensor, learning_rate: f64) -> Result<()> {
-        if self.backend.is_fused() { self.step_fused(loss, learning_rate) } else { self.step_plain(&loss.backward()?, learning_rate) }
+        if self.backend.is_fused() {
+            self.step_fused(loss, learning_rate)
+        } else {
+            self.step_plain(&loss.backward()?, learning_rate)
+        }
     }
 
     fn step_fused(&mut self, loss: &Tensor, learning_rate: f64) -> Result<()> {
@@ -201,7 +210,8 @@ impl Optimizer {
         }
         let apply = |mut means: &mut [f32], mut squares: &mut [f32]| {
             self.variables.iter().zip(&*slots).try_fold(true, |finite, (variable, Slot { values, .. })| {
-                let [mean, square] = [means.split_off_mut(..values.len()), squares.split_off_mut(..values.len())].map(Option::unwrap_or_default);
+                let [mean, square] = [means.split_off_mut(..values.len()), squares.split_off_mut(..values.len())]
+                    .map(Option::unwrap_or_default);
                 modify(variable, |weights| finite & step.apply(weights, values, mean, square))
             })
         };
@@ -215,7 +225,8 @@ impl Optimizer {
         let mut gradient = flatten(gradients.collect::<Result<Vec<_>>>()?)?;
         if self.max_grad_norm.is_finite() {
             let norm = gradient.sqr()?.sum_all()?.sqrt()?;
-            gradient = gradient.broadcast_div(&norm.affine(1.0 / self.max_grad_norm, 1e-6 / self.max_grad_norm)?.maximum(1.0)?)?;
+            gradient = gradient
+                .broadcast_div(&norm.affine(1.0 / self.max_grad_norm, 1e-6 / self.max_grad_norm)?.maximum(1.0)?)?;
         }
         // Only the step size and the outer ε change from step to step.
         let (fixed, [means, squares]) = (self.clock.rule.coefficients(0.0, 1), &self.moments);

@@ -27,7 +27,14 @@ impl NetworkPolicy {
         if architecture.inputs != spaces.obs.units() || architecture.side_inputs != 0 || !enough_outputs {
             return Err(Error::Setting(format!("the network does not fit {spaces}")).into());
         }
-        Ok(Self { spaces: spaces.clone(), encoder, network: network.clone(), squashed, features: Vec::new(), outputs: Vec::new() })
+        Ok(Self {
+            spaces: spaces.clone(),
+            encoder,
+            network: network.clone(),
+            squashed,
+            features: Vec::new(),
+            outputs: Vec::new(),
+        })
     }
 
     /// The network.

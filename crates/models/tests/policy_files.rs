@@ -43,7 +43,10 @@ fn a_loaded_policy_acts_as_it_did_and_acting_leaves_it_alone() {
         actions
     });
     assert!(found == expected && (found[0] - found[1]).abs() > 0.01, "{found:?}");
-    assert_eq!(file.policy.encoder.encode(Obs::Floats(&[995.0, 2_000.0]), &mut Vec::new()).unwrap(), Obs::Floats(&[-0.5, 10.0]));
+    assert_eq!(
+        file.policy.encoder.encode(Obs::Floats(&[995.0, 2_000.0]), &mut Vec::new()).unwrap(),
+        Obs::Floats(&[-0.5, 10.0])
+    );
     assert_eq!((file.policy.to_bytes(&file.env).unwrap(), file.env), (bytes, env));
 }
 
@@ -77,6 +80,9 @@ fn observations_of_the_wrong_kind_are_errors() {
         assert!(policy().act(obs, &mut [0.0]).is_err(), "{obs:?}");
     }
     let one_hot = Encoder::new(&Space::Discrete(3), true);
-    assert_eq!(one_hot.encode(Obs::Floats(&[2.0, 0.0]), &mut Vec::new()).unwrap(), Obs::Floats(&[0.0, 0.0, 1.0, 1.0, 0.0, 0.0]));
+    assert_eq!(
+        one_hot.encode(Obs::Floats(&[2.0, 0.0]), &mut Vec::new()).unwrap(),
+        Obs::Floats(&[0.0, 0.0, 1.0, 1.0, 0.0, 0.0])
+    );
     assert!(one_hot.encode(Obs::Floats(&[3.0]), &mut Vec::new()).is_err());
 }

@@ -131,14 +131,19 @@ impl<L: Learner> OffPolicy<L> {
         if let Some(scale) = &self.reward_scale {
             scale.apply(&mut self.sampled.reward, self.settings.n_steps);
         }
-        let (tallow_replay::Batch { obs, action, reward, discount, next_obs, weight, .. }, rows) = (&self.sampled, self.sampled.len());
+        let (tallow_replay::Batch { obs, action, reward, discount, next_obs, weight, .. }, rows) =
+            (&self.sampled, self.sampled.len());
         let (backend, [mut features, mut next_features]) = (self.learner.actor().backend(), [Vec::new(), Vec::new()]);
-        let (obs, next_obs) = (self.policy.encoder.encode(obs.view(), &mut features)?, self.policy.encoder.encode(next_obs.view(), &mut next_features)?);
+        let (obs, next_obs) = (
+            self.policy.encoder.encode(obs.view(), &mut features)?,
+            self.policy.encoder.encode(next_obs.view(), &mut next_features)?,
+        );
         let [obs, next_obs, action, reward, discount, weight] = match obs.floats().zip(next_obs.floats()) {
             Some((obs, next_obs)) => backend.matrices(rows, [obs, next_obs, action, reward, discount, weight])?,
             None => {
                 let [obs, next_obs] = backend.matrices(rows, [obs.as_bytes(), next_obs.as_bytes()])?;
-                let [action, reward, discount, weight] = backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
+                let [action, reward, discount, weight] =
+                    backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
                 [obs, next_obs, action, reward, discount, weight]
             }
         };
@@ -147,7 +152,10 @@ impl<L: Learner> OffPolicy<L> {
 
     fn update(&mut self, progress: Progress, logged: bool) -> Result<()> {
         let (batch, backend) = (self.sample()?, self.policy.network().backend());
-        let host = &mut HostInputs { learning_rate: self.settings.learning_rate.at(progress), normal: &mut || self.sampling.normal() };
+        let host = &mut HostInputs {
+            learning_rate: self.settings.learning_rate.at(progress),
+            normal: &mut || self.sampling.normal(),
+        };
         if logged {
             self.metrics.record("train/learning_rate", host.learning_rate);
         }
@@ -155,15 +163,22 @@ impl<L: Learner> OffPolicy<L> {
         let period = self.learner.period().filter(|_| backend.captures() && !logged);
         let mut update = |batch: &Batch, HostInputs { learning_rate, normal }: &mut HostInputs<'_>| {
             let metrics = logged.then_some(&mut self.metrics);
-            self.learner.update(batch, &mut Context { progress, learning_rate: *learning_rate, backend, metrics, normal })
+            self.learner
+                .update(batch, &mut Context { progress, learning_rate: *learning_rate, backend, metrics, normal })
         };
         let td_error = match period {
             None => update(&batch, host)?,
             Some(period) => {
-                let inputs = [&batch.obs, &batch.action, &batch.reward, &batch.discount, &batch.next_obs, &batch.weight];
-                self.captures.run(self.updates % period, inputs, host, |[obs, action, reward, discount, next_obs, weight], host| {
-                    update(&Batch { obs, action, reward, discount, next_obs, weight }, host)
-                })?
+                let inputs =
+                    [&batch.obs, &batch.action, &batch.reward, &batch.discount, &batch.next_obs, &batch.weight];
+                self.captures.run(
+                    self.updates % period,
+                    inputs,
+                    host,
+                    |[obs, action, reward, discount, next_obs, weight], host| {
+                        update(&Batch { obs, action, reward, discount, next_obs, weight }, host)
+                    },
+                )?
             }
         };
         self.updates = self.updates.saturating_add(1);

@@ -111,12 +111,7 @@ pub(crate) struct Estimates {
 }
 
 impl<'a> Experience<'a> {
-    pub(crate) fn new(
-        collector: &'a Collector,
-        encoder: &Encoder,
-        spaces: &Spaces,
-        backend: &Backend,
-    ) -> Result<Self> {
+    pub(crate) fn new(collector: &'a Collector, encoder: &Encoder, spaces: &Spaces, backend: &Backend) -> Result<Self> {
         let (obs, action, reward, final_obs) = collector.data();
         Ok(Self {
             obs: encoder.tensor(obs, backend)?,

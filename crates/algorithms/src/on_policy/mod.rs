@@ -79,7 +79,8 @@ impl<L: Learner> OnPolicy<L> {
             self.policy.encoder.observe(obs);
         }
         let network = self.policy.network();
-        let mut experience = Experience::new(&self.collector, &self.policy.encoder, self.policy.spaces(), network.backend())?;
+        let mut experience =
+            Experience::new(&self.collector, &self.policy.encoder, self.policy.spaces(), network.backend())?;
         if let Some(scale) = &self.reward_scale {
             scale.apply(&mut experience.reward, self.collector.horizon());
         }

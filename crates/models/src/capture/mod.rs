@@ -115,13 +115,23 @@ impl Captures {
             self.stages.clear();
         }
         let Some(stage) = self.stages.get_mut(&phase) else {
-            let inputs = inputs.iter().map(|input| input.force_contiguous()).collect::<candle_core::Result<Vec<_>>>()?;
+            let inputs =
+                inputs.iter().map(|input| input.force_contiguous()).collect::<candle_core::Result<Vec<_>>>()?;
             #[cfg(feature = "cuda")]
             let _cache = cuda::cache_constants(inputs[0].device());
             let rehearse = || update(std::array::from_fn(|index| inputs[index].clone()), host);
-            let (output, Some(Session::Rehearsing(feeds))) = in_session(Session::Rehearsing(Vec::new()), rehearse) else { return Err(changed()) };
+            let (output, Some(Session::Rehearsing(feeds))) = in_session(Session::Rehearsing(Vec::new()), rehearse)
+            else {
+                return Err(changed());
+            };
             let output = output?.detach().force_contiguous()?;
-            let stage = Stage { inputs, feeds, output: output.clone(), #[cfg(feature = "cuda")] graph: None };
+            let stage = Stage {
+                inputs,
+                feeds,
+                output: output.clone(),
+                #[cfg(feature = "cuda")]
+                graph: None,
+            };
             self.stages.insert(phase, stage);
             return Ok(output);
         };
@@ -137,7 +147,9 @@ impl Captures {
             // Any use of the host that bypasses the feeds would be frozen, so it is made to show.
             let frozen = &mut HostInputs { learning_rate: f64::NAN, normal: &mut || f32::NAN };
             let feeds: Vec<_> = stage.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
-            match in_session(Session::Capturing(feeds.into_iter()), || update(std::array::from_fn(|index| stage.inputs[index].clone()), frozen)) {
+            match in_session(Session::Capturing(feeds.into_iter()), || {
+                update(std::array::from_fn(|index| stage.inputs[index].clone()), frozen)
+            }) {
                 (Ok(_), Some(Session::Capturing(unused))) if unused.len() > 0 => Err(changed()),
                 (output, _) => Ok(assign(&stage.output, &output?)?),
             }
