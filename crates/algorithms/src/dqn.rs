@@ -171,7 +171,8 @@ impl Learner for Dqn {
 
     fn after_step(&mut self, progress: Progress, log: Option<&mut Metrics>) -> Result<()> {
         if let Some(log) = log {
-            log.record("rollout/exploration_rate", self.epsilon(progress));
+            let warming_up = progress.env_steps < self.settings.off_policy.learning_starts;
+            log.record("rollout/exploration_rate", if warming_up { 1.0 } else { self.epsilon(progress) });
         }
         if progress.crossed(self.settings.target_update_interval) {
             self.target.follow(&self.online, self.settings.off_policy.tau)?;

@@ -109,6 +109,7 @@ impl Learner for Ppo {
             experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?;
 
         let mut order: Vec<u32> = (0..returns.len() as u32).collect();
+        let full_batches = (order.len() / settings.batch_size).max(1);
         for epoch in 1..=settings.n_epochs {
             order.shuffle(&mut self.shuffling);
             for (index, rows) in order.chunks(settings.batch_size).enumerate() {
@@ -136,8 +137,7 @@ impl Learner for Ppo {
 
                 let drift = || drift(&log_prob, &old_log_probs, clip_range);
                 let too_far = settings.target_kl.map_or(Ok(false), |limit| drift().map(|(kl, _)| kl > 1.5 * limit))?;
-                // The first minibatch of the last epoch is the latest that is sure to be full.
-                if too_far || (epoch == settings.n_epochs && index == 0) {
+                if too_far || (epoch == settings.n_epochs && index + 1 == full_batches) {
                     model.log(&terms, "train/policy_gradient_loss", context)?;
                     context.log_with("train/approx_kl", || Ok(drift()?.0))?;
                     context.log_with("train/clip_fraction", || Ok(drift()?.1))?;

@@ -207,8 +207,8 @@ fn exploration_noise_is_centred_between_uneven_bounds() {
 
 #[test]
 fn ppo_learns_from_the_action_that_it_drew_not_the_clipped_one() {
-    // The environment refuses illegal actions. With one epoch, the first minibatch is the logged one.
-    let changes = [json!({"log_std_init": 10_f64.ln(), "n_steps": 64, "n_epochs": 1, "normalize": true})];
+    // The environment refuses illegal actions. The only minibatch of an update is the logged one.
+    let changes = [json!({"log_std_init": 10_f64.ln(), "n_steps": 32, "n_epochs": 1, "normalize": true})];
     let (_, logs) = train::<PpoSettings, _>(&changes, || Probe::matching().continuous(-1.0, 1.0), 512);
     assert!(logs.get("train/approx_kl").unwrap() < 1e-10 && logs.get("train/clip_fraction") == Some(0.0), "{logs:?}");
 }
@@ -294,5 +294,22 @@ fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
             of_second.len().abs_diff(200) <= 1 && (of_second[0].1 - 0.5_f32.powf(beta)).abs() < 1e-5,
             "{of_second:?}"
         );
+    }
+}
+
+#[test]
+fn warm_up_actions_repeat_as_often_as_asked() {
+    for (repetition, changes) in [(0.0, 0.5), (0.9, 0.05)] {
+        let settings: DqnSettings = settings(&[json!({"warm_up_repetition": repetition})]);
+        let mut agent = settings.build(Setup::for_spaces(&Probe::bandit().spaces(), 10_000, 0)).unwrap();
+        let mut progress = Progress::start(9);
+        let [first, second] = [(); 2].map(|()| {
+            let mut actions = vec![0.0; 10_000];
+            agent.explore(Obs::Floats(&[0.0; 10_000]), progress, &mut actions).unwrap();
+            progress.advance(1);
+            actions
+        });
+        let changed = first.iter().zip(&second).filter(|(first, second)| first != second).count();
+        assert!((changed as f64 / 1e4 - changes).abs() < 0.02 && (first.iter().sum::<f32>() / 1e4 - 0.5).abs() < 0.02);
     }
 }

@@ -8,6 +8,18 @@ use toml::{Table, Value};
 use crate::settings::{apply, read_toml, to_table};
 use crate::{AlgorithmEntry, LaunchSettings, presets};
 
+/// Other libraries' names for settings, where the nearest by spelling would mislead.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("n_timesteps", "steps"),
+    ("total_timesteps", "steps"),
+    ("lr", "learning_rate"),
+    ("policy", "net_arch"),
+    ("policy_kwargs", "net_arch"),
+    ("use_sde", "noise_correlation"),
+    ("action_noise", "noise_std"),
+    ("n_eval_episodes", "eval_episodes"),
+];
+
 /// A run, described by names and settings.
 ///
 /// Settings are layered: the algorithm's defaults, the preset, then [`config`](Self::config) and
@@ -120,7 +132,12 @@ impl Job {
         }
         let argument = |(key, value): (&String, &Value)| {
             check::require(key, value, is_portable(value), "free of dates, `inf` and `nan`, or else a quoted string")?;
-            Ok((key.clone(), serde_json::to_value(value).map_err(Error::other)?))
+            // TOML has no null, so Python's word for it is taken as Python would.
+            Ok((
+                key.clone(),
+                serde_json::to_value(Some(value).filter(|value| value.as_str() != Some("None")))
+                    .map_err(Error::other)?,
+            ))
         };
         Ok(EnvSpec { name: self.env.clone(), args: self.env_args.iter().map(argument).collect::<Result<_>>()? })
     }
@@ -142,7 +159,9 @@ impl Job {
         let defaults = entry.defaults(env.spaces())?;
         let known = || defaults.keys().chain(shared.keys()).map(String::as_str);
         if let Some(key) = overrides.keys().find(|key| !known().any(|known| known == *key)) {
-            return Err(check::unknown(&format!("{} setting", entry.name), key, known()));
+            let synonym = SYNONYMS.iter().find(|(foreign, own)| foreign == key && known().any(|known| known == *own));
+            let candidates = known().filter(|known| synonym.is_none_or(|(_, own)| own == known));
+            return Err(check::unknown(&format!("{} setting", entry.name), key, candidates));
         }
 
         let (setup, eval_lanes) =

@@ -35,14 +35,19 @@ pub fn read_toml(path: &Path) -> Result<Table> {
 pub fn parse_value(text: &str) -> Result<Value> {
     let text = text.trim();
     // To a Python environment, the string "False" would mean true.
-    if matches!(text, "True" | "False") {
+    if ["true", "false"].iter().any(|word| text.eq_ignore_ascii_case(word) && text != *word) {
         return Err(Error::Setting(format!(
             "`{text}` is ambiguous: write {} or, for a string, '\"{text}\"'",
             text.to_lowercase()
         )));
     }
     let number = || text.parse().ok().filter(|number: &f64| number.is_finite() && text.contains('.')).map(Value::Float);
-    Ok(text.parse().ok().or_else(number).unwrap_or_else(|| text.into()))
+    match text.parse().ok().or_else(number) {
+        None if text.starts_with(['[', '(', '{']) => {
+            Err(Error::Setting(format!("`{text}` is not TOML; a list is written [1, true, \"word\"]")))
+        }
+        value => Ok(value.unwrap_or_else(|| text.into())),
+    }
 }
 
 /// Reads a count, which may be written `1e5` or `100_000`.

@@ -70,6 +70,7 @@ fn wrong_sweep_files_are_refused_before_any_work() {
         ("[0.5, 0.9]", "0.5", "must be a list"),
         ("steps =", "gamma =", "not both"),
         ("steps =", "seed =", "`seeds`"),
+        ("steps =", "env =", "`envs`"),
     ] {
         desk.write("sweep.toml", SWEEP.replacen(old, new, 1));
         desk.refuse(2, "sweep sweep.toml --out runs", cause);
@@ -101,11 +102,13 @@ fn a_report_groups_by_what_differs_and_keeps_names_as_text() {
     write_run(&desk, "runs/unfinished", "seed = 9\ngamma = 0.9\nreplay = 'rank'", 5_000.0);
     std::fs::remove_file(desk.path("runs/unfinished/summary.json")).unwrap();
 
+    write_run(&desk, "runs/again", "seed = 3\ngamma = 0.9\nreplay = 'rank'", 900.0);
+
     let table = desk.run("report runs runs/a0 --out report.html");
     let rows: Vec<_> =
         table.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(rows[0], "Mine-v0 dqn, replay=<script>alert(1)</script> 1 20 77.0 - - 2.0");
-    assert_eq!(rows[1], "Mine-v0 dqn, replay=rank 4 (+1 unfinished) 20 30.0 [-900.0, 900.0] - - 2.0");
+    assert_eq!(rows[1], "Mine-v0 dqn, replay=rank 4 (+1 unfinished) (+1 repeated) 20 30.0 [-900.0, 900.0] - - 2.0");
     let page = desk.text("report.html");
     assert!(
         !page.contains("<script")

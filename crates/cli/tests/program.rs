@@ -39,6 +39,7 @@ fn a_run_leaves_its_files_and_its_policy_can_be_scored() {
         "the policy is for continuous(4) observations",
     );
     desk.refuse(1, &format!("eval {run}/config.toml"), "not a whole Tallow policy file");
+    desk.refuse(2, &format!("eval {run}"), "this is a folder");
     desk.refuse(2, "eval missing.safetensors", "missing.safetensors");
     desk.run("train --steps 1");
     assert!(desk.path("runs/dqn-CartPole-v1-2/policy.safetensors").exists());
@@ -126,6 +127,10 @@ fn wrong_calls_name_their_cause_and_leave_nothing() {
         ("dqn CartPole-v1 --set net_arch=[0]", "`net_arch`"),
         ("dqn CartPole-v1 --set stem=atari", "needs an image"),
         ("dqn CartPole-v1 --set double=True", "write true"),
+        ("dqn CartPole-v1 --env-arg slippery=FALSE", "write false"),
+        ("dqn CartPole-v1 --env-arg size=(4,4)", "is not TOML"),
+        ("ppo CartPole-v1 --set n_timesteps=10", "nearest valid one is `steps`"),
+        ("ppo LunarLander-v3", "`gym:LunarLander-v3`"),
         ("mdqn CartPole-v1 --set double=true", "`double`"),
         ("dqn CartPole-v1 --set gamma", "KEY=VALUE"),
         ("dqn CartPole-v1 --steps 0", "`steps` must be at least 1"),

@@ -9,6 +9,7 @@ import importlib.abc  # noqa: E402
 import importlib.util  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
+import types  # noqa: E402
 
 # From here on, whatever an environment prints goes to standard error, and it reads an empty input.
 requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -25,6 +26,9 @@ class Sources(importlib.abc.InspectLoader, importlib.abc.MetaPathFinder):
 
     def get_source(self, name: str) -> str:
         return sources[name]
+
+    def get_code(self, name: str) -> types.CodeType:
+        return compile(sources[name], f"<{name}>", "exec")
 
 
 sys.meta_path.insert(0, Sources())

@@ -32,6 +32,8 @@ def load_plugins() -> None:
 
 
 def import_named(module_name: str) -> Any:
+    if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.replace("-", "_").split(".")):
+        raise Refusal(f"`{module_name}` is not a module's name; for envs/maze.py, write gym:envs.maze:NAME")
     if os.getcwd() not in sys.path:
         sys.path.insert(0, os.getcwd())
     try:
@@ -47,10 +49,14 @@ def make(name: str, args: dict[str, Any]) -> Any:
     module_name, _, env_id = name.rpartition(":")
     members = vars(import_named(module_name)) if module_name else {}
     if callable(factory := members.get(env_id)):
-        own_args = dict(args)
-        takes_limit = "max_episode_steps" in inspect.signature(factory).parameters
-        limit = None if takes_limit else own_args.pop("max_episode_steps", None)
+        # Gymnasium's two usual arguments are applied from outside if the factory does not name them.
+        own_args, parameters = dict(args), inspect.signature(factory).parameters
+        limit = None if "max_episode_steps" in parameters else own_args.pop("max_episode_steps", None)
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        mode = None if takes_any or "render_mode" in parameters else own_args.pop("render_mode", None)
         env = factory(**own_args)
+        if mode is not None:
+            getattr(env, "unwrapped", env).render_mode = mode
         return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
     if not is_registered(env_id):
         load_plugins()
@@ -61,24 +67,31 @@ def make(name: str, args: dict[str, Any]) -> Any:
 
 
 class GymLane:
+    instances: list[Any] = []
+
     def __init__(self, name: str, args: dict[str, Any]) -> None:
         try:
             self.env = make(name, args)
         except gymnasium.error.DependencyNotInstalled as error:
             raise Refusal(f"{error} (for {sys.executable})") from error
+        instance = getattr(self.env, "unwrapped", self.env)
+        if any(instance is other for other in self.instances):
+            raise Refusal(f"`{name}` returned the same environment twice; it must make a new one each time")
+        self.instances.append(instance)
+        self.takes_seed = bool(inspect.signature(self.env.reset).parameters)
         obs, obs_shown, self.encode = tallow_spaces.observations(self.env.observation_space)
         action, action_shown, self.decode = tallow_spaces.actions(self.env.action_space)
         self.description = {"spaces": {"obs": obs, "action": action, "presentation": obs_shown | action_shown}}
 
     def reset(self, seed: int | None) -> bytes:
-        result = self.env.reset(seed=seed)
+        result = self.env.reset(seed=seed) if self.takes_seed else self.env.reset()
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("reset() must return (observation, info), as in Gymnasium")
         return self.encode(result[0])
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
         result = self.env.step(self.decode(action))
-        if len(result) != 5:
+        if not isinstance(result, tuple | list) or len(result) != 5 or result[1] is None:
             raise TypeError("step() must return (observation, reward, terminated, truncated, info), as in Gymnasium")
         obs, reward, terminated, truncated, _ = result
         reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())

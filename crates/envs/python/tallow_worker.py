@@ -64,6 +64,8 @@ class Worker:
 
     def render(self, _: bytes) -> bytes:
         image = self.numpy.asarray(self.lanes[0].render())
+        if image.ndim == 2 or image.shape[2:] == (1,):
+            image = self.numpy.dstack([image] * 3)
         if image.ndim != 3 or image.shape[2] < 3:
             return b""
         pixels = image[:, :, :3] * 255 if image.dtype.kind in "fb" and image.max() <= 1 else image[:, :, :3]

@@ -40,7 +40,7 @@ pub fn make(spec: &EnvSpec, lanes: usize, threads: usize) -> Result<Box<dyn VecE
     }
     let Some((_, maker)) = NATIVE.iter().find(|(name, _)| *name == spec.name) else {
         let unknown = check::unknown("environment", &spec.name, names());
-        return Err(Error::Setting(format!("{unknown} (names in Python begin with `gym:` or `atari:`)")));
+        return Err(Error::Setting(format!("{unknown}, or else write `gym:{}` for Gymnasium's", spec.name)));
     };
     maker(Request { spec, lanes, threads, known_arguments: Vec::new() })
 }

@@ -9,7 +9,7 @@ fn open(name: &str, args: Value, lanes: usize, workers: usize) -> Result<Box<dyn
 }
 
 fn refusal(name: &str, args: Value) -> String {
-    open(name, args, 1, 1).err().unwrap().to_string()
+    open(name, args, 2, 1).err().unwrap().to_string()
 }
 
 #[test]
@@ -48,6 +48,7 @@ fn every_kind_of_observation_arrives() {
         ("nested", "continuous(4)", Obs::Floats(&[1.0, 0.0, 7.0, 1.0])),
         ("channels last", "pixels(1×3×5×2)", Obs::Pixels(&image)),
         ("channels first", "pixels(2×3×5×1)", Obs::Pixels(&image)),
+        ("board", "continuous(2)", Obs::Floats(&[2.0, 1.0])),
         ("grid", "pixels(1×1×1×2)", Obs::Pixels(&[255, 0])),
     ] {
         let mut env = open("samples:Fixed", json!({"shown": shown}), 1, 1).unwrap();
@@ -71,6 +72,11 @@ fn refusals_name_their_cause() {
         ("samples:Fixed", json!({"shown": "text"}), "observation space Text"),
         ("samples:Fixed", json!({"taken": "multi-discrete"}), "action space MultiDiscrete"),
         ("samples:Fixed", json!({"taken": "unbounded"}), "unbounded"),
+        ("samples:Fixed", json!({"shown": "faint image"}), "from 0.25 to 0.5"),
+        ("samples:Fixed", json!({"shown": "blank image"}), "from nan"),
+        ("samples:Fixed", json!({"shown": "stray part"}), "the observation['a'] is [4, 0]"),
+        ("samples:shared", json!({}), "the same environment twice"),
+        ("gym:./samples.py:Fixed", json!({}), "not a module's name"),
         ("samples:Fxied", json!({}), "`Fixed`"),
         ("samples:needs_a_package", json!({}), "-m pip install no_such_package"),
         ("gym:no_such_module:Env", json!({}), "no Python module `no_such_module`"),

@@ -9,7 +9,7 @@ use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -30,7 +30,7 @@ static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(std::ptr::null_mut());
 struct Job<'a> {
     run: &'a (dyn Fn(usize) + Sync),
     unfinished: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
+    panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
 /// Limits the threads that kernels use in this process, the caller's included. Results do not depend on it.
@@ -62,7 +62,7 @@ pub fn for_each<T: Send>(tasks: &mut [T], cost: usize, work: impl Fn(&mut T) + S
     let first = AtomicPtr::new(tasks.as_mut_ptr());
     // SAFETY: each index below `count` is claimed exactly once, so no task is borrowed twice.
     let run = |index| work(unsafe { &mut *first.load(Relaxed).add(index) });
-    let job = Job { run: &run, unfinished: tasks.len().into(), panic: Mutex::new(None) };
+    let job = Job { run: &run, unfinished: tasks.len().into(), panics: Mutex::default() };
     JOB.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
     UNCLAIMED.store(count.into(), SeqCst);
     workers.iter().take(helpers).for_each(Thread::unpark);
@@ -70,7 +70,7 @@ pub fn for_each<T: Send>(tasks: &mut [T], cost: usize, work: impl Fn(&mut T) + S
     while run_one(End::Front) {}
     wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
     drop(workers);
-    if let Ok(Some(payload)) = job.panic.into_inner() {
+    if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {
         panic::resume_unwind(payload);
     }
 }
@@ -97,12 +97,11 @@ fn run_one(end: End) -> bool {
     let job = JOB.load(Relaxed);
     // SAFETY: the claim synchronises with the store that published this job, and its owner neither
     // returns nor publishes another until `unfinished` is zero, which needs the decrement below.
-    let (run, panic, unfinished) = unsafe { ((*job).run, &(*job).panic, &(*job).unfinished) };
+    let (run, panics, unfinished) = unsafe { ((*job).run, &(*job).panics, &(*job).unfinished) };
     let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(index)))
-        && let Ok(mut slot) = panic.lock()
-    {
-        *slot = Some(payload);
+    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(index))) {
+        // Nothing is dropped here, since a panic now would skip the decrement.
+        panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
     }
     unfinished.fetch_sub(1, Release);
     true

@@ -57,8 +57,14 @@ impl PolicyFile {
     pub fn open_with(path: impl AsRef<Path>, modules: &Modules) -> tallow_core::Result<Self> {
         let path = path.as_ref();
         let metadata = path.metadata().in_file(path)?;
+        if metadata.is_dir() {
+            return Err(Error::Setting(
+                "this is a folder; name the best.safetensors or policy.safetensors in it".into(),
+            ))
+            .in_file(path);
+        }
         if !metadata.is_file() || metadata.len() > Self::MAX_BYTES {
-            return Err(malformed("expected a file of at most 4 GiB, such as a run's best.safetensors")).in_file(path);
+            return Err(malformed("expected a file of at most 4 GiB")).in_file(path);
         }
         Self::from_bytes(&std::fs::read(path).in_file(path)?, modules).in_file(path)
     }

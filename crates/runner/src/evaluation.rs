@@ -28,29 +28,11 @@ pub struct Scores {
 pub fn evaluate(policy: &mut dyn Policy, env: &mut dyn VecEnv, episodes: usize, seed: Seed) -> Result<Scores> {
     check::count("episodes", episodes, RunSettings::MAX_EVAL_EPISODES)?;
     check_fit(policy, env)?;
-    let lanes = env.lanes();
-    let mut owed: Vec<_> = (0..lanes).map(|lane| (episodes + lanes - 1 - lane) / lanes).collect();
-    let mut actions = vec![0.0; lanes * env.spaces().action.width()];
-    let (mut played, mut open) = (Vec::with_capacity(episodes), vec![(0.0, 0); lanes]);
-    env.reset(seed)?;
+    let mut played = Vec::with_capacity(episodes);
+    let mut round_seed = seed;
     while played.len() < episodes {
-        policy.act(env.obs(), &mut actions)?;
-        let steps = env.step(&actions)?;
-        for ((total, length), &reward) in open.iter_mut().zip(steps.reward) {
-            (*total, *length) = (*total + f64::from(reward), *length + 1);
-        }
-        let mut finished: Vec<_> =
-            steps.episodes.iter().map(|episode| (episode.lane, (episode.total_reward, episode.length))).collect();
-        finished.iter().filter_map(|(lane, _)| (*lane < lanes).then_some(*lane)).for_each(|lane| open[lane] = (0.0, 0));
-        for (lane, endless) in open.iter_mut().enumerate().filter(|(_, (_, length))| *length >= MAX_EVALUATION_STEPS) {
-            finished.push((lane, std::mem::take(endless)));
-        }
-        for (lane, score) in finished {
-            if let Some(owed @ 1..) = owed.get_mut(lane) {
-                *owed -= 1;
-                played.push(score);
-            }
-        }
+        play_round(policy, env, episodes - played.len(), round_seed, &mut played)?;
+        round_seed = round_seed.stream("next round");
     }
     let returns: Vec<_> = played.iter().map(|(total, _)| *total).collect();
     let (mean_return, variance) = mean_and_variance(returns.iter().copied());
@@ -59,6 +41,40 @@ pub fn evaluate(policy: &mut dyn Policy, env: &mut dyn VecEnv, episodes: usize, 
     }
     let (mean_length, _) = mean_and_variance(played.iter().map(|(_, length)| *length as f64));
     Ok(Scores { episodes, mean_return, std_return: variance.sqrt(), mean_length, returns })
+}
+
+/// Plays up to `episodes` episodes. A lane whose episode is cut off plays no more, as only a reset can end that.
+fn play_round(
+    policy: &mut dyn Policy,
+    env: &mut dyn VecEnv,
+    episodes: usize,
+    seed: Seed,
+    played: &mut Vec<(f64, u64)>,
+) -> Result<()> {
+    let lanes = env.lanes();
+    let mut owed: Vec<_> = (0..lanes).map(|lane| (episodes + lanes - 1 - lane) / lanes).collect();
+    let (mut actions, mut open) = (vec![0.0; lanes * env.spaces().action.width()], vec![(0.0, 0); lanes]);
+    env.reset(seed)?;
+    while owed.iter().any(|&count| count > 0) {
+        policy.act(env.obs(), &mut actions)?;
+        let steps = env.step(&actions)?;
+        for ((total, length), &reward) in open.iter_mut().zip(steps.reward) {
+            (*total, *length) = (*total + f64::from(reward), *length + 1);
+        }
+        for episode in steps.episodes {
+            if let Some(owed @ 1..) = owed.get_mut(episode.lane) {
+                (*owed, open[episode.lane]) = (*owed - 1, (0.0, 0));
+                played.push((episode.total_reward, episode.length));
+            }
+        }
+        for (owed, open) in
+            owed.iter_mut().zip(&open).filter(|(owed, (_, length))| **owed > 0 && *length >= MAX_EVALUATION_STEPS)
+        {
+            *owed = 0;
+            played.push(*open);
+        }
+    }
+    Ok(())
 }
 
 /// Refuses an environment that the policy was not made for.

@@ -14,7 +14,7 @@ pub struct RunSettings {
     pub eval_episodes: usize,
     /// Steps between rows of the logs, with one more at the end; 0 for none.
     pub log_freq: u64,
-    /// Steps between checkpoints, with one more at the end; 0 for none; `auto` spends about 1% of the time.
+    /// Steps between checkpoints, with one more at the end; 0 for none unless interrupted; `auto` spends about 1% of the time.
     pub checkpoint_freq: Auto<u64>,
     /// Stop once the last 100 training episodes average this much; or `none`.
     pub stop_return: Option<f64>,

@@ -21,6 +21,8 @@ pub struct Trainer {
     env: Box<dyn VecEnv>,
     actions: Vec<f32>,
     observers: Vec<Box<dyn Observer>>,
+    /// The observers' part of a checkpoint. It waits for the first step, since observers may be added until then.
+    observer_state: Vec<u8>,
     evaluator: Option<Evaluator>,
     logs: Logs,
     checkpoints: Timer,
@@ -49,6 +51,7 @@ impl Trainer {
             actions: vec![0.0; env.lanes() * env.spaces().action.width()],
             env: Box::new(env),
             observers: Vec::new(),
+            observer_state: Vec::new(),
             evaluator: None,
             logs: Logs::default(),
             checkpoints: Timer::new(settings.checkpoint_freq),
@@ -171,6 +174,9 @@ impl Trainer {
 
     fn begin(&mut self, restored: bool) -> Result<()> {
         self.phase = Phase::Running;
+        if restored {
+            Observers(&mut self.observers).restore(&self.observer_state)?;
+        }
         let summary = self.existing(RunFolder::SUMMARY);
         let run = &mut self.run;
         (run.progress.previous_steps, run.clock) = (run.progress.env_steps, Instant::now());
@@ -241,8 +247,9 @@ impl Trainer {
     fn finish(&mut self) -> Result<()> {
         self.phase = Phase::Over;
         self.observers.iter_mut().try_for_each(|observer| observer.finish(&mut self.run))?;
-        self.save(!self.checkpoints.is_off())?;
-        if self.run.ending == Some(Ending::Interrupted) { Ok(()) } else { self.write_summary() }
+        let interrupted = self.run.ending == Some(Ending::Interrupted);
+        self.save(interrupted || !self.checkpoints.is_off())?;
+        if interrupted { Ok(()) } else { self.write_summary() }
     }
 
     fn save(&mut self, with_checkpoint: bool) -> Result<()> {
@@ -251,6 +258,7 @@ impl Trainer {
         if with_checkpoint {
             let path = folder.path().join(RunFolder::CHECKPOINT);
             self.logs.sync()?;
+            self.observer_state = Observers(&mut self.observers).save()?;
             checkpoint::write(&path, &mut State(self))?;
             self.checkpoints.note_cost(started);
         }
@@ -275,7 +283,7 @@ struct State<'a>(&'a mut Trainer);
 
 impl Persist for State<'_> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
-        let Trainer { run, env, observers, logs, .. } = self.0;
+        let Trainer { run, env, observer_state, logs, .. } = self.0;
         archive.expect("n_envs", &env.lanes())?;
         archive.parts([run, logs])?;
         archive.expect("environment can save", &env.state().is_some())?;
@@ -283,6 +291,14 @@ impl Persist for State<'_> {
             Some(state) => state.persist(archive)?,
             None => run.restarted_episodes |= archive.is_restoring(),
         }
-        observers.iter_mut().try_for_each(|observer| observer.persist(archive))
+        archive.vec("observers", observer_state)
+    }
+}
+
+struct Observers<'a>(&'a mut [Box<dyn Observer>]);
+
+impl Persist for Observers<'_> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        self.0.iter_mut().try_for_each(|observer| observer.persist(archive))
     }
 }

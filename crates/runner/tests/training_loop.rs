@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use tallow_core::{Action, Env, Obs, Outcome, Persist, Rng, Space, Spaces, Steps};
-use tallow_envs::{Probe, Serial};
+use tallow_envs::{Probe, Serial, TimeLimit};
 use tallow_runner::*;
 
 /// Always takes action 0. Its policy file is its count of steps.
@@ -144,8 +144,9 @@ fn evaluation_does_not_favour_short_episodes_and_always_ends() {
     let scores = evaluate(&mut Clerk::new(&env), &mut env, 4, Seed(0)).unwrap();
     assert_eq!((scores.mean_return, scores.std_return), (5.0, 4.0));
 
-    let mut endless = Serial::new(1, || Scripted(0, |_| (0.0, 1.0, false))).unwrap();
-    assert_eq!(evaluate(&mut Clerk::new(&endless), &mut endless, 1, Seed(0)).unwrap().returns, [108_000.0]);
+    // An episode that has been cut off is not scored again when it really ends.
+    let mut long = Serial::new(1, || TimeLimit::new(Scripted(0, |_| (0.0, 1.0, false)), 108_010)).unwrap();
+    assert_eq!(evaluate(&mut Clerk::new(&long), &mut long, 2, Seed(0)).unwrap().returns, [108_000.0; 2]);
 }
 
 #[test]
@@ -185,4 +186,35 @@ fn an_environment_without_state_resumes_with_a_truncation() {
     second.train().unwrap();
     assert!(second.run().restarted_episodes());
     assert_eq!((cuts.lock().unwrap().clone(), read(&folder, RunFolder::POLICY)), (vec![4], "9".into()));
+}
+
+/// Counts steps, and stops the run at the tenth.
+struct Tally(u64);
+
+impl Observer for Tally {
+    fn after_step(&mut self, run: &mut Run) -> Result<()> {
+        self.0 += 1;
+        if self.0 == 10 {
+            run.stop();
+        }
+        Ok(())
+    }
+
+    fn persist(&mut self, archive: &mut Archive) -> Result<()> {
+        archive.value("tally", &mut self.0)
+    }
+}
+
+#[test]
+fn an_interruption_always_checkpoints_and_an_observer_added_late_gets_its_state() {
+    let (folder, settings) =
+        (tempfile::tempdir().unwrap(), RunSettings { checkpoint_freq: Auto::Fixed(0), ..RunSettings::new(99) });
+    let make = || trainer(Serial::new(1, Probe::counter).unwrap(), settings.clone(), &folder);
+    let summary = make().observed_by(Tally(0)).interrupted_by(Arc::new(true.into())).train().unwrap();
+    assert_eq!((summary.ending, summary.env_steps), (Some(Ending::Interrupted), 1));
+
+    let mut resumed = make();
+    resumed.restore().unwrap();
+    assert_eq!(resumed.run().progress().env_steps, 1);
+    assert_eq!(resumed.observed_by(Tally(0)).train().unwrap().env_steps, 10);
 }

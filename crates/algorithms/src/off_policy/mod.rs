@@ -200,11 +200,15 @@ impl<L: Learner> Agent for OffPolicy<L> {
         spaces.check_obs("obs", obs, self.replay.settings().lanes)?;
         check::length("actions", actions.len(), self.actions.len())?;
         if progress.env_steps < self.settings.learning_starts {
-            let choices = spaces.action.choices();
-            self.actions.fill_with(|| match choices {
-                Some(choices) => rng.below(choices) as f32,
-                None => rng.uniform(-1.0, 1.0) as f32,
-            });
+            let (choices, repetition) = (spaces.action.choices(), self.settings.warm_up_repetition);
+            for action in self.actions.chunks_exact_mut(spaces.action.width()) {
+                if repetition == 0.0 || progress.env_steps == 0 || !rng.chance(repetition) {
+                    action.fill_with(|| match choices {
+                        Some(choices) => rng.below(choices) as f32,
+                        None => rng.uniform(-1.0, 1.0) as f32,
+                    });
+                }
+            }
         } else {
             let lanes = self.actions.chunks_exact_mut(spaces.action.width());
             for (lane, (action, output)) in lanes.zip(self.policy.outputs(obs)?).enumerate() {
@@ -259,6 +263,7 @@ impl<L: Learner> Agent for OffPolicy<L> {
 impl<L: Learner> Persist for OffPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
         archive.value("steps since the last round", &mut self.steps_since_round)?;
+        archive.slice("latest actions", &mut self.actions)?;
         archive.value("updates", &mut self.updates)?;
         archive.value("unreported scalars", &mut self.metrics)?;
         let Self { learner, policy, reward_scale, noise, exploration, sampling, replay, .. } = self;

@@ -15,6 +15,8 @@ pub struct OffPolicySettings {
     pub buffer_size: usize,
     /// Environment steps of random actions before learning begins.
     pub learning_starts: u64,
+    /// The chance that such an action repeats the one before, which carries the warm-up further.
+    pub warm_up_repetition: f64,
     /// Vector steps between rounds of updates.
     pub train_freq: u64,
     /// Updates in each round; -1 for one per environment step.
@@ -43,6 +45,7 @@ impl Default for OffPolicySettings {
             batch_size: 256,
             buffer_size: capacity,
             learning_starts: 100,
+            warm_up_repetition: 0.0,
             train_freq: 1,
             gradient_steps: 1,
             n_steps,
@@ -62,6 +65,7 @@ impl OffPolicySettings {
         check::fraction("gamma", self.gamma)?;
         check::count("batch_size", self.batch_size, Replay::MAX_BATCH_SIZE)?;
         check::count("buffer_size", self.buffer_size, ReplaySettings::MAX_CAPACITY)?;
+        check::fraction("warm_up_repetition", self.warm_up_repetition)?;
         check::nonzero("train_freq", self.train_freq)?;
         check::require(
             "gradient_steps",

@@ -30,7 +30,7 @@ mod sealed {
 
 /// An [`Agent`] that learns from its own latest steps.
 ///
-/// The normaliser changes only between updates, so the policy that is trained is the one that acted.
+/// The normaliser changes only between updates, so a rollout is trained on by the policy that played it.
 pub struct OnPolicy<L> {
     learner: L,
     pub(crate) model: Model,

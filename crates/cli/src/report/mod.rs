@@ -30,6 +30,8 @@ pub struct Report {
 struct Group {
     label: String,
     runs: Vec<Run>,
+    /// Runs that were left out because they repeat another's seed and results, and so are no new sample.
+    repeats: usize,
     /// Over the finished runs: steps, the last and the best evaluation, the training return, and seconds.
     results: [Option<Estimate>; 5],
 }
@@ -75,7 +77,11 @@ impl Report {
 }
 
 impl Group {
-    fn new(label: String, runs: Vec<Run>, bootstrap: &mut Bootstrap) -> Self {
+    fn new(label: String, mut runs: Vec<Run>, bootstrap: &mut Bootstrap) -> Self {
+        let (found, mut seen) = (runs.len(), BTreeSet::new());
+        let outcome =
+            |summary: &Summary| [summary.mean_return, summary.recent_return].map(|score| score.map(f64::to_bits));
+        runs.retain(|run| run.seed.zip(run.summary.as_ref().map(outcome)).is_none_or(|identity| seen.insert(identity)));
         let fields: [fn(&Summary) -> Option<f64>; 5] = [
             |run| Some(run.env_steps as f64),
             |run| run.mean_return,
@@ -85,7 +91,7 @@ impl Group {
         ];
         let results =
             fields.map(|field| bootstrap.estimate(runs.iter().filter_map(|run| field(run.summary.as_ref()?))));
-        Self { label, runs, results }
+        Self { label, repeats: found - runs.len(), runs, results }
     }
 
     fn score(&self) -> f64 {
@@ -95,11 +101,10 @@ impl Group {
 
     fn row(&self, env: &str) -> [String; 8] {
         let finished = self.runs.iter().filter(|run| run.summary.is_some()).count();
-        let runs = if finished < self.runs.len() {
-            format!("{finished} (+{} unfinished)", self.runs.len() - finished)
-        } else {
-            finished.to_string()
-        };
+        let others = [(self.runs.len() - finished, "unfinished"), (self.repeats, "repeated")]
+            .into_iter()
+            .filter(|(count, _)| *count > 0);
+        let runs = others.fold(finished.to_string(), |text, (count, kind)| format!("{text} (+{count} {kind})"));
         let plain = |estimate: Option<Estimate>, digits| {
             estimate.map_or("-".into(), |Estimate { mean, .. }| format!("{mean:.digits$}"))
         };

@@ -25,6 +25,7 @@ pub type Point = [f64; 3];
 pub struct Run {
     /// Each setting as text, with `env_args.` before an argument's name.
     pub settings: BTreeMap<String, String>,
+    pub seed: Option<i64>,
     pub summary: Option<Summary>,
     pub series: BTreeMap<String, Vec<Point>>,
 }
@@ -55,9 +56,11 @@ pub fn find(dirs: &[PathBuf]) -> Result<Vec<Run>> {
 fn read(folder: &Path) -> Result<Run> {
     let (config, progress) = (folder.join(RunFolder::CONFIG), folder.join(RunFolder::PROGRESS));
     let text = |value: Value| value.as_str().map_or_else(|| with_counts(value.clone()).to_string(), String::from);
-    let mut settings = BTreeMap::new();
+    let (mut settings, mut seed) = (BTreeMap::new(), None);
     if config.exists() {
-        for (key, value) in read_toml(&config)?.into_iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str())) {
+        let table = read_toml(&config)?;
+        seed = table.get("seed").and_then(Value::as_integer);
+        for (key, value) in table.into_iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str())) {
             match value {
                 Value::Table(table) => {
                     settings.extend(table.into_iter().map(|(inner, value)| (format!("{key}.{inner}"), text(value))))
@@ -70,7 +73,7 @@ fn read(folder: &Path) -> Result<Run> {
         settings.insert("algorithm".into(), folder.file_name().unwrap_or_default().to_string_lossy().into());
     }
     let series = if progress.exists() { read_series(&progress).in_file(&progress)? } else { BTreeMap::new() };
-    Ok(Run { settings, summary: RunFolder::summary(folder)?, series })
+    Ok(Run { settings, seed, summary: RunFolder::summary(folder)?, series })
 }
 
 fn read_series(path: &Path) -> Result<BTreeMap<String, Vec<Point>>> {

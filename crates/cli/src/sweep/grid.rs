@@ -42,8 +42,8 @@ pub fn expand(table: Table) -> Result<Vec<(String, Job)>> {
         check::require(
             key,
             "in [settings] or [grid]",
-            !["seed", "threads"].contains(&key.as_str()),
-            "left to `seeds` and --jobs",
+            !["seed", "env", "algorithm", "threads"].contains(&key.as_str()),
+            "left to `seeds`, `envs`, `algorithms` and --jobs",
         )?;
         check::require(
             key,

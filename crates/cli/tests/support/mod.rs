@@ -148,7 +148,7 @@ pub fn short_runs() -> Vec<String> {
         "ppo Pendulum-v1 --set n_envs=2 --set n_steps=230 --set n_epochs=3 --set normalize=true --set clip_range=lin_0.2".into(),
         format!("sac Pendulum-v1 {off_policy} --set noise_correlation=0.7 --set replay=proportional"),
         format!("sac CartPole-v1 {off_policy} --set n_steps=2"),
-        format!("sac-v MountainCar-v0 {off_policy} --set train_freq=7 --set gradient_steps=3"),
+        format!("sac-v MountainCar-v0 {off_policy} --set warm_up_repetition=0.9 --set train_freq=7 --set gradient_steps=3"),
         format!("td3 Pendulum-v1 {off_policy} --set n_envs=2 --set normalize=true --set policy_delay=3"),
     ];
     let common =

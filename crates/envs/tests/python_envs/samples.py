@@ -69,6 +69,10 @@ SHOWN = {
     "channels last": (spaces.Box(0, 255, (3, 5, 2), np.uint8), np.asfortranarray(IMAGE.reshape(3, 5, 2))),
     "channels first": (spaces.Box(0, 255, (2, 3, 5), np.uint8), IMAGE.reshape(2, 3, 5)),
     "grid": (spaces.Box(0, 1, (1, 1, 2), bool), np.array([[[True, False]]])),
+    "board": (spaces.Box(0, 2, (1, 2), np.uint8), np.array([[2, 1]])),
+    "faint image": (spaces.Box(0, 255, (1, 2), np.uint8), np.array([[0.5, 0.25]])),
+    "blank image": (spaces.Box(0, 255, (1, 2), np.uint8), np.array([[np.nan, 7]])),
+    "stray part": (spaces.Dict({"a": spaces.MultiDiscrete([3, 3])}), {"a": [4, 0]}),
     "text": (spaces.Tuple([spaces.Text(3)]), ("abc",)),
 }
 TAKEN = {
@@ -86,12 +90,19 @@ class Fixed(gym.Env):
     def __init__(self, shown="scalar", taken="discrete"):
         (self.observation_space, self.obs), self.action_space = SHOWN[shown], TAKEN[taken]
 
-    def reset(self, *, seed=None, options=None):
+    def reset(self):
         return self.obs, {}
 
     def step(self, action):
         assert self.action_space.contains(action)
-        return self.obs, np.sum(action), False, False, {}
+        return self.obs, action.sum(), False, False, {}
+
+
+THE_ONLY_ONE = Fixed()
+
+
+def shared():
+    return THE_ONLY_ONE
 
 
 def needs_a_package():
