@@ -29,7 +29,8 @@ impl Trained {
     ) -> Result<Self> {
         let architecture = settings.architecture(&setup.spaces.obs, side_inputs, heads)?;
         // Under PyTorch's default, biases drown a sparse image, and the actor's units die before it has anything to learn.
-        let init = if architecture.trunk.is_empty() { Init::Uniform } else { Init::Orthogonal { output_gains: Vec::new() } };
+        let init =
+            if architecture.trunk.is_empty() { Init::Uniform } else { Init::Orthogonal { output_gains: Vec::new() } };
         let network = setup.network(architecture, &init)?;
         Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), &setup.backend)?, network })
     }
