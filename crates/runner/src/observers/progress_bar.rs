@@ -6,7 +6,7 @@ use tallow_core::{Error, Result};
 
 use crate::{Observer, Run};
 
-const TEMPLATE: &str = "{bar:24} {percent:>3}% {wide_msg}";
+const TEMPLATE: &str = "{wide_bar} {percent:>3}% {msg}";
 const REDRAW_EVERY: Duration = Duration::from_millis(100);
 const LINE_EVERY: Duration = Duration::from_secs(5);
 const STEPS_PER_LOOK: u32 = 16;
@@ -80,8 +80,10 @@ impl Observer for ProgressBar {
     }
 
     fn finish(&mut self, run: &mut Run) -> Result<()> {
+        // The last status stays as a plain line, so that what follows starts on its own.
+        self.bar.finish_and_clear();
+        self.bar = indicatif::ProgressBar::hidden();
         self.show(run);
-        self.bar.abandon();
         Ok(())
     }
 }
