@@ -18,6 +18,7 @@ pub struct Chain {
     pub layers: Vec<(Layer, Range<usize>)>,
     /// Multiply-adds for one row.
     pub cost: usize,
+    heavy: bool,
 }
 
 /// Some rows of one chain's buffers.
@@ -34,7 +35,8 @@ impl Chain {
             *end += layer.parameters();
             (*layer, *end - layer.parameters()..*end)
         };
-        Self { cost: layers.iter().map(Layer::cost).sum(), layers: layers.iter().map(place).collect() }
+        let (cost, heavy) = (layers.iter().map(Layer::cost).sum(), layers.iter().any(Layer::is_heavy));
+        Self { layers: layers.iter().map(place).collect(), cost, heavy }
     }
 
     fn inputs(&self) -> usize {
@@ -103,7 +105,7 @@ pub fn backward(chains: &[Chain], parameters: &[f32], outputs: &[Buffers], rows:
 /// Runs `work` on blocks of rows that together cover the buffers of each of `chains`.
 fn for_each_block(chains: &[Chain], buffers: &mut [Buffers], rows: usize, work: impl Fn(&mut Block<'_>) + Sync) {
     // Heavy layers share out their own work, so their chains stay whole and on this thread.
-    let heavy = chains.iter().flat_map(|chain| &chain.layers).any(|(layer, _)| layer.is_heavy());
+    let heavy = chains.iter().any(|chain| chain.heavy);
     let cost = if heavy { 0 } else { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() };
     let wanted = (rows / BLOCK_ROWS).max(2 / chains.len());
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
