@@ -87,7 +87,7 @@ pub fn pack() -> Result<()> {
     {
         copy_stripped(test, &folder.join("tests"))?;
     }
-    for file in ["workloads.toml", "peers/peers.py"] {
+    for file in ["workloads.toml", "peers/peers.py", "peers/torch_updates.py"] {
         fs::copy(root().join("crates/bench").join(file), folder.join(file))?;
     }
     // The programs are mostly the same bytes, which a large dictionary stores once.

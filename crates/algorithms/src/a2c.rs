@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Persist, Spaces, check};
 use tallow_models::loss::{squared_error, weighted_mean};
-use tallow_models::{Result, values};
+use tallow_models::{Result, Tensor, values};
 
 use crate::on_policy::{
     Collector, CriticSettings, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, OptimizerKind, Terms,
@@ -77,10 +77,18 @@ pub struct A2c {
     normalize_advantage: bool,
 }
 
+/// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
+fn terms(model: &Model, [output, value]: [Tensor; 2], [_, action, advantage, target]: &[Tensor; 4]) -> Result<Terms> {
+    let (policy, backend) = (model.distribution(output)?, model.network.backend());
+    Ok(Terms {
+        objective: weighted_mean(&policy.log_prob(action)?, advantage, backend)?,
+        value_loss: Some(squared_error(&value, target, None, backend)?),
+        policy,
+    })
+}
+
 impl Learner for A2c {
-    /// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
     fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
-        let backend = context.backend;
         let [output, value] = model.network.forward(&experience.obs)?;
         let Estimates { mut advantages, returns } =
             experience.estimates(&values(&value)?, &model.values(&experience.final_obs)?, context)?;
@@ -88,12 +96,12 @@ impl Learner for A2c {
             standardize(&mut advantages);
         }
 
-        let policy = model.distribution(output)?;
-        let terms = Terms {
-            objective: weighted_mean(&policy.log_prob(&experience.action)?, &backend.column(&advantages)?, backend)?,
-            value_loss: Some(squared_error(&value, &backend.column(&returns)?, None, backend)?),
-            policy: &policy,
-        };
+        let [advantages, returns] = context.backend.matrices(returns.len(), [&advantages[..], &returns])?;
+        let data = [experience.obs.clone(), experience.action.clone(), advantages, returns];
+        if context.backend.captures() && !context.is_logged() {
+            return model.replay(&data, context, terms);
+        }
+        let terms = terms(model, [output, value], &data)?;
         model.log(&terms, "train/policy_loss", context)?;
         model.step(&terms, context)
     }

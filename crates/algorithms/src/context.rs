@@ -35,7 +35,11 @@ impl Context<'_> {
 
     /// Independent draws from the standard normal distribution.
     pub fn noise(&mut self, shape: impl Into<Shape>) -> Result<Tensor> {
-        self.backend.noise(shape, &mut HostInputs { learning_rate: self.learning_rate, normal: self.normal })
+        self.backend.noise(shape, &mut self.host())
+    }
+
+    pub(crate) fn host(&mut self) -> HostInputs<'_> {
+        HostInputs { learning_rate: self.learning_rate, normal: self.normal }
     }
 }
 

@@ -100,6 +100,17 @@ fn drift(log_prob: &Tensor, old_log_probs: &[f32], clip_range: f64) -> Result<(f
     Ok((kl, clipped))
 }
 
+/// Climbs the clipped objective, and moves V toward the returns.
+fn terms(model: &Model, [output, value]: [Tensor; 2], minibatch: &[Tensor; 6]) -> Result<Terms> {
+    let [_, action, old_log_prob, advantage, target, clip_range] = minibatch;
+    let (policy, backend) = (model.distribution(output)?, model.network.backend());
+    Ok(Terms {
+        objective: clipped_surrogate(&policy.log_prob(action)?, old_log_prob, advantage, clip_range, backend)?,
+        value_loss: Some(squared_error(&value, target, None, backend)?),
+        policy,
+    })
+}
+
 impl Learner for Ppo {
     fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
         let (settings, backend) = (&self.settings, context.backend);
@@ -112,32 +123,28 @@ impl Learner for Ppo {
         let full_batches = (order.len() / settings.batch_size).max(1);
         for epoch in 1..=settings.n_epochs {
             order.shuffle(&mut self.shuffling);
+            let all_ids = Tensor::new(&order[..], backend.device())?;
             for (index, rows) in order.chunks(settings.batch_size).enumerate() {
-                let ids = Tensor::new(rows, backend.device())?;
                 let [old_log_probs, mut advantages, returns] = [&old_log_probs, &advantages, &returns]
                     .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
                 if settings.critic.normalize_advantage {
                     standardize(&mut advantages);
                 }
+                let columns = [&old_log_probs[..], &advantages, &returns, &vec![clip_range as f32; rows.len()]];
+                let [old_log_prob, advantage, target, epsilon] = backend.matrices(rows.len(), columns)?;
+                let ids = all_ids.narrow(0, index * settings.batch_size, rows.len())?;
+                let (obs, action) = (experience.obs.index_select(&ids, 0)?, experience.action.index_select(&ids, 0)?);
+                let minibatch = [obs, action, old_log_prob, advantage, target, epsilon];
 
-                let [output, value] = model.network.forward(&experience.obs.index_select(&ids, 0)?)?;
-                let policy = model.distribution(output)?;
-                let log_prob = policy.log_prob(&experience.action.index_select(&ids, 0)?)?;
-                let terms = Terms {
-                    objective: clipped_surrogate(
-                        &log_prob,
-                        &backend.column(&old_log_probs)?,
-                        &backend.column(&advantages)?,
-                        clip_range,
-                        backend,
-                    )?,
-                    value_loss: Some(squared_error(&value, &backend.column(&returns)?, None, backend)?),
-                    policy: &policy,
-                };
-
-                let drift = || drift(&log_prob, &old_log_probs, clip_range);
+                let logged = context.is_logged() && epoch == settings.n_epochs && index + 1 == full_batches;
+                if backend.captures() && !logged && settings.target_kl.is_none() {
+                    model.replay(&minibatch, context, terms)?;
+                    continue;
+                }
+                let terms = terms(model, model.network.forward(&minibatch[0])?, &minibatch)?;
+                let drift = || drift(&terms.policy.log_prob(&minibatch[1])?, &old_log_probs, clip_range);
                 let too_far = settings.target_kl.map_or(Ok(false), |limit| drift().map(|(kl, _)| kl > 1.5 * limit))?;
-                if too_far || (epoch == settings.n_epochs && index + 1 == full_batches) {
+                if too_far || logged {
                     model.log(&terms, "train/policy_gradient_loss", context)?;
                     context.log_with("train/approx_kl", || Ok(drift()?.0))?;
                     context.log_with("train/clip_fraction", || Ok(drift()?.1))?;

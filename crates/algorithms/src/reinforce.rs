@@ -77,7 +77,7 @@ impl Learner for Reinforce {
             &context.backend.column(&advantages)?,
             context.backend,
         )?;
-        let terms = Terms { objective, value_loss: None, policy: &policy };
+        let terms = Terms { objective, value_loss: None, policy };
         model.log(&terms, "train/policy_loss", context)?;
         model.step(&terms, context)
     }

@@ -23,9 +23,9 @@ pub struct NetworkSettings {
     pub net_arch: Vec<usize>,
     /// The function after each hidden dense layer: `relu` or `tanh`.
     pub activation: Activation,
-    /// The convolutions that read an image: `auto`, `atari`, `grid` or `flat`.
+    /// The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`.
     pub stem: Stem,
-    /// Standardise vector observations, and divide rewards by the deviation of the discounted return.
+    /// Standardise each value or pixel of the observations, and divide rewards by the deviation of the discounted return.
     pub normalize: bool,
 }
 
@@ -39,6 +39,7 @@ impl NetworkSettings {
     pub fn fit(&mut self, spaces: &Spaces) -> bool {
         let width = match self.stem.resolve(&spaces.obs) {
             Stem::Atari => 512,
+            Stem::Small => 256,
             Stem::Grid => 128,
             _ => return false,
         };
@@ -69,6 +70,8 @@ pub struct Setup {
     pub modules: Modules,
     chains: Vec<String>,
     batch_rows: usize,
+    /// Whether pixels become floats, which take more memory.
+    pub(crate) normalizes: bool,
     reserved_bytes: f64,
 }
 
@@ -89,6 +92,7 @@ impl Setup {
             modules,
             chains,
             batch_rows: lanes,
+            normalizes: false,
             reserved_bytes: 0.0,
         }
     }
@@ -132,7 +136,7 @@ impl Setup {
     /// Notes that networks will see `rows` observations at once, as `cause` decides.
     pub(crate) fn reserve_batch(&mut self, cause: &str, rows: usize) -> Result<()> {
         self.batch_rows = self.batch_rows.max(rows);
-        let value_bytes = if let Space::Pixels(_) = self.spaces.obs { 1.0 } else { 4.0 };
+        let value_bytes = if matches!(self.spaces.obs, Space::Pixels(_)) && !self.normalizes { 1.0 } else { 4.0 };
         self.reserve(cause, 4.0 * rows as f64 * (value_bytes * self.spaces.obs.units() as f64 + 16.0))
     }
 

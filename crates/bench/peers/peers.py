@@ -139,6 +139,14 @@ def gymnasium_steps(workload: Workload) -> float:
     return result
 
 
+def torch_updates(workload: Workload, threads: int, device: str, graphs: bool) -> float:
+    import torch
+    from torch_updates import rounds
+
+    torch.set_num_threads(threads)
+    return rate(*rounds(workload["update"]["algorithm"], workload["settings"], device, graphs), seconds=3.0)
+
+
 def main() -> None:
     peer, name, threads, device = sys.argv[1:]
     workload = tomllib.loads((Path(__file__).parent.parent / "workloads.toml").read_text(encoding="utf-8"))[name]
@@ -150,6 +158,8 @@ def main() -> None:
         "sb3": lambda: stable_baselines("stable_baselines3", workload, int(threads), device),
         "sbx": lambda: stable_baselines("sbx", workload, int(threads), device),
         "rltools": lambda: rltools_sac(workload),
+        "torch": lambda: torch_updates(workload, int(threads), device, graphs=False),
+        "torch-graphs": lambda: torch_updates(workload, int(threads), device, graphs=True),
         "cpprb": lambda: cpprb_replay(workload),
         "envpool": lambda: envpool_steps(workload, int(threads)),
         "gymnasium": lambda: gymnasium_steps(workload),

@@ -4,6 +4,7 @@ mod peers;
 mod replay;
 mod stepping;
 mod training;
+mod updating;
 mod wide;
 mod workload;
 
@@ -15,7 +16,7 @@ use clap::Parser;
 use serde::Serialize;
 
 use crate::peers::Peer;
-use crate::workload::Workload;
+use crate::workload::{Kind, Workload};
 
 const WIDE: &str = "wide";
 
@@ -77,6 +78,11 @@ fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
             notes = measurement.notes;
             peers.sort_by(|a, b| b.rates[0].total_cmp(&a.rates[0]));
         }
+    }
+    if options.peers && options.device == "cuda" && matches!(workload.kind, Kind::Update(_)) {
+        let mut graphs = Peer { name: "torch-graphs".into(), threads: peers[0].threads, rates: Vec::new() };
+        graphs.measure(name, workload, &options.device)?;
+        notes.insert("per s for PyTorch under CUDA graphs".into(), graphs.rates[0]);
     }
     peers.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
     let (per_second, peer_per_second) = (median(&rates), peers.first().map(|peer| median(&peer.rates)));

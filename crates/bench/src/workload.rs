@@ -5,7 +5,7 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use crate::{replay, stepping, training};
+use crate::{replay, stepping, training, updating};
 
 /// One entry of `workloads.toml`.
 #[derive(Deserialize)]
@@ -26,6 +26,7 @@ pub struct Workload {
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
     Train(training::Training),
+    Update(updating::Updating),
     Step(stepping::Stepping),
     Replay(replay::Vectors),
     Frames(replay::Frames),
@@ -63,6 +64,7 @@ impl Workload {
     pub fn measure(&self, device: &str, with_notes: bool) -> Result<Measurement> {
         match &self.kind {
             Kind::Train(training) => training.measure(&self.settings, device),
+            Kind::Update(updating) => updating.measure(&self.settings, device, with_notes),
             Kind::Step(stepping) => stepping.measure(),
             Kind::Replay(vectors) => vectors.measure(with_notes),
             Kind::Frames(frames) => frames.measure(),

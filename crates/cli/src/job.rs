@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use tallow_algorithms::Setup;
-use tallow_core::{EnvSpec, Error, InFile, Result, check};
+use tallow_core::{EnvSpec, Error, InFile, Result, VecEnv, check};
 use tallow_runner::{RunFolder, RunSettings, Trainer};
 use toml::{Table, Value};
 
@@ -146,6 +146,14 @@ impl Job {
     ///
     /// A `threads` setting applies to the whole process.
     pub fn prepare(&self) -> Result<Prepared> {
+        let spec = self.env_spec()?;
+        self.prepare_on(|lanes| tallow_envs::make(&spec, lanes, tallow_models::threads()))
+    }
+
+    /// As [`prepare`](Self::prepare), on your own environment, which `make` builds with the given number of lanes.
+    ///
+    /// The job's `env` then only names it in files and reports, and picks the preset.
+    pub fn prepare_on<V: VecEnv + 'static>(&self, mut make: impl FnMut(usize) -> Result<V>) -> Result<Prepared> {
         let entry = AlgorithmEntry::named(&self.algorithm)?;
         let mut overrides = presets::find(self.preset.as_deref(), entry.name, &self.env)?;
         overrides.extend(self.settings.clone());
@@ -154,8 +162,9 @@ impl Job {
         run.validate()?;
         let shared: Table = to_table(&run)?.into_iter().chain(to_table(&launch)?).collect();
 
-        let (spec, threads, backend) = (self.env_spec()?, launch.limit_threads()?, launch.backend()?);
-        let env = tallow_envs::make(&spec, launch.n_envs, threads)?;
+        launch.limit_threads()?;
+        let (spec, backend) = (self.env_spec()?, launch.backend()?);
+        let env = Box::new(make(launch.n_envs)?);
         let defaults = entry.defaults(env.spaces())?;
         let known = || defaults.keys().chain(shared.keys()).map(String::as_str);
         if let Some(key) = overrides.keys().find(|key| !known().any(|known| known == *key)) {
@@ -169,7 +178,7 @@ impl Job {
         let evaluates = run.eval_freq != 0;
         let (mut trainer, resolved) = (entry.assemble)(&defaults, &overrides, setup, env, run)?;
         if evaluates {
-            trainer = trainer.evaluate_on(tallow_envs::make(&spec, eval_lanes, threads)?)?;
+            trainer = trainer.evaluate_on(make(eval_lanes)?)?;
         }
         let mut config =
             Table::from_iter([("algorithm".into(), entry.name.into()), ("env".into(), self.env.as_str().into())]);

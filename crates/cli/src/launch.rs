@@ -14,7 +14,7 @@ pub struct LaunchSettings {
     pub threads: Auto<usize>,
     /// Where networks run: `cpu`, `cuda` or `metal`.
     pub device: DeviceKind,
-    /// On CUDA, replay off-policy updates as captured graphs.
+    /// On CUDA, replay updates as captured graphs, and step the environments while they run.
     pub cuda_graphs: bool,
 }
 
@@ -38,13 +38,13 @@ impl LaunchSettings {
         self.device.backend()
     }
 
-    /// Applies the limit on threads to this process, and returns it.
-    pub(crate) fn limit_threads(&self) -> Result<usize> {
+    /// Applies the limit on threads to this process.
+    pub(crate) fn limit_threads(&self) -> Result<()> {
         if let Auto::Fixed(threads) = self.threads {
             check::count("threads", threads, Self::MAX_THREADS)?;
             NonZero::new(threads).into_iter().for_each(tallow_models::set_threads);
         }
-        Ok(tallow_models::threads())
+        Ok(())
     }
 }
 

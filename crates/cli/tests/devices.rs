@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tallow_algorithms::*;
 use tallow_cli::DeviceKind;
-use tallow_envs::{Catch, Env, Probe, Serial};
+use tallow_envs::{Catch, Env, Probe, Serial, VecEnv};
 use tallow_models::PolicyFile;
 use tallow_models::candle_core::Device;
 use tallow_runner::{RunFolder, RunSettings, Trainer, evaluate};
@@ -65,33 +65,76 @@ fn a_convolutional_policy_learns() {
     learns::<PpoSettings, _>(Catch::default, 40_000, 0.8);
 }
 
+/// The backends without and with graphs.
+fn eager_and_replaying() -> [Backend; 2] {
+    #[cfg(feature = "cuda")]
+    return [device(), Backend::cuda_graphs(0).unwrap()];
+    #[cfg(not(feature = "cuda"))]
+    [Backend::plain(Device::Cpu), Backend::simulated_graphs()]
+}
+
+#[track_caller]
+fn assert_replays_exactly<A: Algorithm, E: Env>(make: impl Fn() -> E, changes: Value) {
+    let settings: A = quick(&make().spaces(), changes);
+    let [eager, replayed] = eager_and_replaying().map(|backend| {
+        let env = Serial::new(2, &make).unwrap();
+        let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
+        let mut trainer = Trainer::new(env, agent, RunSettings { log_freq: 50, ..RunSettings::new(200) }).unwrap();
+        trainer.train().unwrap();
+        trainer.run().agent.policy().to_bytes(&Default::default()).unwrap()
+    });
+    assert!(eager == replayed, "{}", std::any::type_name::<A>());
+}
+
 #[test]
 fn replayed_updates_equal_eager_ones() {
-    fn check<A: Algorithm, E: Env>(make: impl Fn() -> E) {
-        let settings: A = quick(
-            &make().spaces(),
-            json!({"learning_rate": "lin_0.004", "learning_starts": 8, "replay": "proportional", "target_update_interval": 3}),
-        );
-        #[cfg(feature = "cuda")]
-        let backends = [device(), Backend::cuda_graphs(0).unwrap()];
-        #[cfg(not(feature = "cuda"))]
-        let backends = [Backend::plain(Device::Cpu), Backend::simulated_graphs()];
-        let [eager, replayed] = backends.map(|backend| {
-            let env = Serial::new(1, &make).unwrap();
-            let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
-            let mut trainer = Trainer::new(env, agent, RunSettings { log_freq: 25, ..RunSettings::new(70) }).unwrap();
-            trainer.train().unwrap();
-            trainer.run().agent.policy().to_bytes(&Default::default()).unwrap()
-        });
-        assert!(eager == replayed, "{}", std::any::type_name::<A>());
-    }
     let continuous = || Probe::matching().continuous(-2.0, 2.0);
-    check::<DqnSettings, _>(Catch::default);
-    check::<MunchausenSettings, _>(Probe::delayed);
-    check::<SacSettings, _>(Probe::delayed);
-    check::<SacSettings, _>(continuous);
-    check::<SacVSettings, _>(continuous);
-    check::<Td3Settings, _>(continuous);
+    for (replay, n_steps, normalize) in
+        [("proportional", 1, false), ("uniform", 1, false), ("uniform", 3, false), ("uniform", 1, true)]
+    {
+        let changes = || {
+            json!({
+                "learning_rate": "lin_0.004", "learning_starts": 8, "target_update_interval": 3, "batch_size": 4,
+                "buffer_size": 60, "gradient_steps": 2, "replay": replay, "n_steps": n_steps, "normalize": normalize,
+            })
+        };
+        assert_replays_exactly::<DqnSettings, _>(Catch::default, changes());
+        assert_replays_exactly::<MunchausenSettings, _>(Probe::delayed, changes());
+        assert_replays_exactly::<SacSettings, _>(Probe::delayed, changes());
+        assert_replays_exactly::<SacSettings, _>(continuous, changes());
+        assert_replays_exactly::<SacVSettings, _>(continuous, changes());
+        assert_replays_exactly::<Td3Settings, _>(continuous, changes());
+    }
+
+    let a2c = || json!({"learning_rate": "lin_0.004", "n_steps": 5, "ent_coef": 0.01});
+    // The last minibatch of each epoch is shorter, and the ratios are large enough to be clipped.
+    let ppo = || json!({"learning_rate": "lin_0.02", "n_steps": 5, "batch_size": 4, "clip_range": "lin_0.02"});
+    assert_replays_exactly::<A2cSettings, _>(Catch::default, a2c());
+    assert_replays_exactly::<A2cSettings, _>(continuous, a2c());
+    assert_replays_exactly::<PpoSettings, _>(Catch::default, ppo());
+    assert_replays_exactly::<PpoSettings, _>(continuous, ppo());
+}
+
+#[test]
+fn most_replayed_updates_start_before_the_environment_steps() {
+    let [eager, replayed] = eager_and_replaying().map(|backend| {
+        let mut env = Serial::new(1, Probe::matching).unwrap();
+        let settings: DqnSettings = quick(env.spaces(), json!({"batch_size": 8}));
+        let mut agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
+        let (mut progress, mut action, mut ahead) = (Progress::start(600), [0.0], 0);
+        env.reset(Seed(0)).unwrap();
+        while progress.fraction() < 1.0 {
+            agent.explore(env.obs(), progress, &mut action).unwrap();
+            progress.advance(1);
+            let before = agent.updates();
+            agent.learn_ahead(progress).unwrap();
+            ahead += agent.updates() - before;
+            agent.learn(&env.step(&action).unwrap(), progress).unwrap();
+        }
+        assert_eq!(agent.updates(), 100);
+        ahead
+    });
+    assert!(eager == 0 && replayed > 90, "{eager}, {replayed}");
 }
 
 #[test]

@@ -20,6 +20,13 @@ pub trait Agent: Persist + Send {
     /// Writes an exploring action for each lane, in the environment's units.
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()>;
 
+    /// Runs between [`explore`](Self::explore) and the environment's step, which `progress` already counts.
+    ///
+    /// An agent may start here whatever part of `learn` that step cannot change, so that a GPU works meanwhile.
+    fn learn_ahead(&mut self, _progress: Progress) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes in the result of the last [`explore`](Self::explore), which `progress` already counts.
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()>;
 

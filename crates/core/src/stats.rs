@@ -26,14 +26,14 @@ impl RunningStats {
     }
 
     /// Takes in whole rows, by Welford's method.
-    pub fn update(&mut self, rows: &[f32]) {
+    pub fn update<T: Copy + Into<f64>>(&mut self, rows: &[T]) {
         for row in rows.chunks_exact(self.columns.len().max(1)) {
             self.count = self.count.saturating_add(1);
             let share = 1.0 / self.count as f64;
             for ((mean, squares), &value) in self.columns.iter_mut().zip(row) {
-                let deviation = f64::from(value) - *mean;
+                let deviation = value.into() - *mean;
                 *mean += deviation * share;
-                *squares += deviation * (f64::from(value) - *mean);
+                *squares += deviation * (value.into() - *mean);
             }
         }
     }

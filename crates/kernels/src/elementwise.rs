@@ -1,4 +1,4 @@
-//! Transcendental functions over slices, in forms that vectorise. All are right to a few units in the last place.
+//! Functions over slices, in forms that vectorise. All are right to a few units in the last place.
 
 use std::f32::consts::{LN_2, LOG2_E, SQRT_2};
 
@@ -23,6 +23,20 @@ pub fn log_tanh_slope(values: &mut [f32]) {
     vectorised!(for value in values {
         *value = 2.0 * (LN_2 - value.abs() - ln_of(1.0 + exp_of(-2.0 * value.abs())));
     });
+}
+
+/// Appends (value − mean) · scale, clipped to ±`limit`, for rows with one mean and one scale for each column.
+pub fn standardize<T: Copy + Into<f32>>(rows: &[T], means: &[f32], scales: &[f32], limit: f32, output: &mut Vec<f32>) {
+    output.reserve(rows.len());
+    for row in rows.chunks(means.len()) {
+        let start = output.len();
+        output.resize(start + row.len(), 0.0);
+        vectorised!(
+            for (((output, &value), mean), scale) in output[start..].iter_mut().zip(row).zip(means).zip(scales) {
+                *output = ((value.into() - mean) * scale).clamp(-limit, limit);
+            }
+        );
+    }
 }
 
 /// The logarithm of the softmax of each row of `width` logits, and the softmax itself.

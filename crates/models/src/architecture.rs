@@ -38,6 +38,8 @@ pub enum Stem {
     Auto,
     /// 32 filters of 8×8 at stride 4, 64 of 4×4 at stride 2, and 64 of 3×3 (Mnih et al. 2015).
     Atari,
+    /// 16 filters of 8×8 at stride 4 and 32 of 4×4 at stride 2 (Mnih et al. 2013), for a third of the work.
+    Small,
     /// 16 filters of 3×3, as in MinAtar's baselines (Young and Tian 2019).
     Grid,
     /// None: the pixels go straight to dense layers.
@@ -59,6 +61,7 @@ impl Stem {
     fn convolutions(self) -> &'static [[usize; 3]] {
         match self {
             Self::Atari => &[[32, 8, 4], [64, 4, 2], [64, 3, 1]],
+            Self::Small => &[[16, 8, 4], [32, 4, 2]],
             Self::Grid => &[[16, 3, 1]],
             Self::Auto | Self::Flat => &[],
         }

@@ -22,7 +22,7 @@ impl Backend {
         Self { device, fused: false, captures: false }
     }
 
-    /// A CUDA device on which off-policy updates are replayed as graphs.
+    /// A CUDA device on which updates are replayed as graphs.
     #[cfg(feature = "cuda")]
     pub fn cuda_graphs(ordinal: usize) -> Result<Self> {
         Ok(Self { captures: true, ..Self::plain(crate::capture::open_device(ordinal)?) })

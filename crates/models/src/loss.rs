@@ -90,26 +90,31 @@ fn regression(
 }
 
 /// PPO's objective mean(min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A)), with ρ = exp(`log_prob` − `old_log_prob`).
+///
+/// ε is given for each row, as a tensor, so that a replayed update follows its schedule.
 pub fn clipped_surrogate(
     log_prob: &Tensor,
     old_log_prob: &Tensor,
     advantage: &Tensor,
-    epsilon: f64,
+    epsilon: &Tensor,
     backend: &Backend,
 ) -> Result<Tensor> {
-    same_shape(&[log_prob, old_log_prob, advantage])?;
-    let (low, high) = (1.0 - epsilon as f32, 1.0 + epsilon as f32);
+    same_shape(&[log_prob, old_log_prob, advantage, epsilon])?;
     if !backend.is_fused() {
         let (ratio, advantage) = ((log_prob - old_log_prob.detach())?.exp()?, advantage.detach());
-        let (free, clipped) = ((&ratio * &advantage)?, (ratio.detach().clamp(low, high)? * &advantage)?);
+        let (low, high) = ((1.0 - epsilon.detach())?, (epsilon.detach() + 1.0)?);
+        let (free, clipped) = ((&ratio * &advantage)?, (ratio.detach().clamp(&low, &high)? * &advantage)?);
         return Ok(free.le(&clipped)?.where_cond(&free, &clipped)?.mean_all()?);
     }
-    let (new, old, advantages) = (view::<f32>(log_prob)?, view::<f32>(old_log_prob)?, view::<f32>(advantage)?);
-    let (new, old, advantages) = (&*new, &*old, &*advantages);
+    let (new, old) = (view::<f32>(log_prob)?, view::<f32>(old_log_prob)?);
+    let (advantages, epsilons) = (view::<f32>(advantage)?, view::<f32>(epsilon)?);
+    let (new, old, advantages, epsilons) = (&*new, &*old, &*advantages, &*epsilons);
     fused_mean(log_prob, |row| {
         let ratio = (new[row] - old[row]).exp();
-        let (free, clipped) = (ratio * advantages[row], ratio.clamp(low, high) * advantages[row]);
-        if free <= clipped { (free, free) } else { (clipped, 0.0) }
+        let bounded = ratio.max(1.0 - epsilons[row]).min(1.0 + epsilons[row]);
+        let (free, clipped) = (ratio * advantages[row], bounded * advantages[row]);
+        // A NaN must reach the loss, and `max` and `min` drop it.
+        if free > clipped { (clipped, 0.0) } else { (free, free) }
     })
 }
 

@@ -81,13 +81,15 @@ fn encode(graph: &mut Graph, space: &Space, shown: &Presentation, encoder: &Enco
         value = graph.node("Equal", &[&value, &indices], []);
     }
     value = graph.node("Cast", &[&value], [Attribute::integer("to", DataType::FLOAT.0.into())]);
-    if matches!(space, Space::Pixels(_)) && !shown.binary_pixels {
-        value = with_floats(graph, "Mul", &value, &[1.0 / 255.0]);
+    // Statistics are of bytes, in which a binary pixel is 0 or 255. A network without them reads fractions.
+    match (space, encoder.stats().is_some(), shown.binary_pixels) {
+        (Space::Pixels(_), false, false) => value = with_floats(graph, "Mul", &value, &[1.0 / 255.0]),
+        (Space::Pixels(_), true, true) => value = with_floats(graph, "Mul", &value, &[255.0]),
+        _ => {}
     }
     if encoder.stats().is_some() {
-        let (means, scales): (Vec<_>, Vec<_>) = encoder.scaling().iter().copied().unzip();
-        value = with_floats(graph, "Sub", &value, &means);
-        value = with_floats(graph, "Mul", &value, &scales);
+        value = with_floats(graph, "Sub", &value, &encoder.means);
+        value = with_floats(graph, "Mul", &value, &encoder.scales);
         value = clamp(graph, &value, &[-Encoder::CLIP], &[Encoder::CLIP]);
     }
     Ok(value)

@@ -7,9 +7,7 @@ use std::path::Path;
 use candle_core::{Device, Tensor};
 use safetensors::tensor::{Dtype, SafeTensors, TensorView};
 use serde::{Deserialize, Serialize};
-use tallow_core::{
-    CHECKSUM_BYTES, EnvSpec, Error, InFile, RunningStats, Sealer, Space, Spaces, check, verify_checksum,
-};
+use tallow_core::{CHECKSUM_BYTES, EnvSpec, Error, InFile, RunningStats, Sealer, Spaces, check, verify_checksum};
 
 use crate::{Architecture, Backend, Encoder, Modules, Network, NetworkPolicy, Result, values};
 
@@ -88,9 +86,7 @@ impl PolicyFile {
             let advice = "open it from Rust with `PolicyFile::open_with` and that module's builder";
             return Err(Error::Format(format!("the policy's {chain:?} is a custom module; {advice}")).into());
         }
-        let fits = |stats: &RunningStats| {
-            matches!(spaces.obs, Space::Continuous { .. }) && stats.width() == spaces.obs.width()
-        };
+        let fits = |stats: &RunningStats| spaces.obs.choices().is_none() && stats.width() == spaces.obs.width();
         if !normalizer.as_ref().is_none_or(fits) {
             return Err(malformed("the normaliser does not fit the observations").into());
         }

@@ -16,7 +16,9 @@ fn fused_operations_agree_with_plain_ones_in_value_and_gradient() {
         ("weighted_mean", |[a, b, ..], _, backend| weighted_mean(a, b, backend)),
         ("squared_error", |[a, b, c, _], _, backend| squared_error(a, b, Some(c), backend)),
         ("huber", |[a, b, ..], _, backend| huber(a, b, None, backend)),
-        ("clipped_surrogate", |[a, b, c, _], _, backend| clipped_surrogate(&(a * 0.2)?, &(b * 0.2)?, c, 0.2, backend)),
+        ("clipped_surrogate", |[a, b, c, d], _, backend| {
+            clipped_surrogate(&(a * 0.2)?, &(b * 0.2)?, c, &(d.abs()? * 0.2)?, backend)
+        }),
         ("sum_of_means", |[a, b, ..], _, backend| {
             sum_of_means([(-1.0, a), (0.5, &b.sum(0)?), (0.0, &a.sqr()?)], backend)
         }),

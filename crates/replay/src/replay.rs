@@ -83,7 +83,7 @@ impl Replay {
         if self.is_empty() {
             return Err(Error::Input("cannot sample from an empty replay buffer".into()));
         }
-        let (len, width) = (self.len(), self.queue.layout.row());
+        let len = self.len();
         batch.resize(self.queue.spaces(), size);
         self.slots.resize(size, 0);
         match &mut self.priorities {
@@ -92,8 +92,35 @@ impl Replay {
             }
             None => self.slots.fill_with(|| rng.below(len)),
         }
+        self.gather(batch);
+        Ok(())
+    }
 
-        let (oldest_id, oldest_slot) = self.oldest();
+    /// Does now what [`sample`](Self::sample) would do after the next push, if that push cannot change the result.
+    ///
+    /// Otherwise it returns false, and leaves `rng` and `batch` alone. That is always so under priorities, and
+    /// with n-step returns until the buffer is full.
+    pub fn sample_ahead(&mut self, size: usize, rng: &mut Rng, batch: &mut Batch) -> Result<bool> {
+        check::count("batch_size", size, Self::MAX_BATCH_SIZE)?;
+        let (ReplaySettings { capacity, lanes, n_steps, .. }, len) = (self.settings, self.len());
+        if self.priorities.is_some() || (n_steps > 1 && len < capacity) {
+            return Ok(false);
+        }
+        let (mut ahead, next_slot) = (rng.clone(), (self.next_id % capacity as u64) as usize);
+        self.slots.resize(size, 0);
+        self.slots.fill_with(|| ahead.below(capacity.min(len + lanes)));
+        if self.slots.iter().any(|slot| (slot + capacity - next_slot) % capacity < lanes.saturating_mul(n_steps)) {
+            return Ok(false);
+        }
+        *rng = ahead;
+        batch.resize(self.queue.spaces(), size);
+        self.gather(batch);
+        Ok(true)
+    }
+
+    /// Copies the transitions in `slots`, and their ids, into `batch`.
+    fn gather(&self, batch: &mut Batch) {
+        let (len, width, (oldest_id, oldest_slot)) = (self.len(), self.queue.layout.row(), self.oldest());
         for (id, &slot) in batch.ids.iter_mut().zip(&self.slots) {
             *id = oldest_id + (slot + if slot < oldest_slot { len } else { 0 } - oldest_slot) as u64;
         }
@@ -105,7 +132,6 @@ impl Replay {
         };
         std::hint::black_box(rows.clone().fold(0, |bits, row| bits ^ touch(row)));
         self.queue.unpack(rows, batch);
-        Ok(())
     }
 
     /// Gives sampled transitions new priorities, usually the absolute values of their TD errors.

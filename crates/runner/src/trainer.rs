@@ -212,6 +212,7 @@ impl Trainer {
         check_finite("the observation", self.env.obs(), lanes)?;
         run.agent.explore(self.env.obs(), run.progress, &mut self.actions)?;
         run.progress.advance(lanes);
+        run.agent.learn_ahead(run.progress)?;
         let steps = self.env.step(&self.actions)?;
         check_finite("the reward", Obs::Floats(steps.reward), lanes)?;
         check_finite("the observation", steps.next_obs, lanes)?;

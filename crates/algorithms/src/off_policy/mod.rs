@@ -79,6 +79,8 @@ pub struct OffPolicy<L> {
     /// The latest actions, before they were scaled for the environment.
     actions: Vec<f32>,
     steps_since_round: u64,
+    /// The updates that this step still owes, once its round has begun.
+    owed: Option<u64>,
     updates: u64,
     metrics: Metrics,
     captures: Captures,
@@ -95,6 +97,7 @@ impl<L: Learner> OffPolicy<L> {
         setup.spaces.validate()?;
         let replay = settings.replay_settings(setup.lanes)?;
         setup.reserve("`buffer_size`", replay.estimated_bytes(&setup.spaces))?;
+        setup.normalizes = network.normalize;
         setup.reserve_batch("`batch_size`", settings.batch_size)?;
         let learner = make_learner(&mut setup)?;
         setup.finish()?;
@@ -115,6 +118,7 @@ impl<L: Learner> OffPolicy<L> {
             sampling: seed.stream("sampling").rng(),
             actions: vec![0.0; lanes * spaces.action.width()],
             steps_since_round: 0,
+            owed: None,
             updates: 0,
             metrics: Metrics::default(),
             captures: Captures::default(),
@@ -126,32 +130,53 @@ impl<L: Learner> OffPolicy<L> {
         &self.learner
     }
 
-    fn sample(&mut self) -> Result<Batch> {
-        self.replay.sample(self.settings.batch_size, &mut self.sampling, &mut self.sampled)?;
+    /// Environment steps from one round of updates to the next.
+    fn round_steps(&self) -> u64 {
+        self.settings.train_freq.saturating_mul(self.replay.settings().lanes as u64)
+    }
+
+    /// Counts a vector step, and returns the number of updates that follow it.
+    fn begin_round(&mut self, progress: Progress) -> Result<u64> {
+        self.learner.after_step(progress, (progress.env_steps >= progress.report_at).then_some(&mut self.metrics))?;
+        let OffPolicySettings { train_freq, gradient_steps, learning_starts, importance_exponent, .. } = self.settings;
+        self.steps_since_round = self.steps_since_round.saturating_add(1) % train_freq;
+        if self.steps_since_round != 0 || progress.env_steps <= learning_starts || self.replay.is_empty() {
+            return Ok(0);
+        }
+        self.replay.set_importance_exponent(1.0 - (1.0 - importance_exponent) * (1.0 - progress.fraction()))?;
+        Ok(u64::try_from(gradient_steps).unwrap_or(self.round_steps()))
+    }
+
+    /// The sampled transitions, on the device.
+    fn upload(&mut self) -> Result<Batch> {
         if let Some(scale) = &self.reward_scale {
             scale.apply(&mut self.sampled.reward, self.settings.n_steps);
         }
         let (tallow_replay::Batch { obs, action, reward, discount, next_obs, weight, .. }, rows) =
             (&self.sampled, self.sampled.len());
-        let (backend, [mut features, mut next_features]) = (self.learner.actor().backend(), [Vec::new(), Vec::new()]);
-        let (obs, next_obs) = (
-            self.policy.encoder.encode(obs.view(), &mut features)?,
-            self.policy.encoder.encode(next_obs.view(), &mut next_features)?,
-        );
-        let [obs, next_obs, action, reward, discount, weight] = match obs.floats().zip(next_obs.floats()) {
-            Some((obs, next_obs)) => backend.matrices(rows, [obs, next_obs, action, reward, discount, weight])?,
-            None => {
-                let [obs, next_obs] = backend.matrices(rows, [obs.as_bytes(), next_obs.as_bytes()])?;
-                let [action, reward, discount, weight] =
-                    backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
-                [obs, next_obs, action, reward, discount, weight]
-            }
+        let (backend, encoder, pair) =
+            (self.learner.actor().backend(), &self.policy.encoder, [obs.view(), next_obs.view()]);
+        let [obs, next_obs, action, reward, discount, weight] = if pair[0].floats().is_some() {
+            let [mut features, mut next_features] = [Vec::new(), Vec::new()];
+            let encoded = [encoder.encode(pair[0], &mut features)?, encoder.encode(pair[1], &mut next_features)?];
+            let [obs, next_obs] = encoded.map(|obs| obs.floats().unwrap_or_default());
+            backend.matrices(rows, [obs, next_obs, action, reward, discount, weight])?
+        } else {
+            let [action, reward, discount, weight] =
+                backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
+            let [obs, next_obs] = match encoder.stats() {
+                Some(_) => [encoder.tensor(pair[0], backend)?, encoder.tensor(pair[1], backend)?],
+                None => backend.matrices(rows, pair.map(Obs::as_bytes))?,
+            };
+            [obs, next_obs, action, reward, discount, weight]
         };
         Ok(Batch { obs, action: for_losses(action, self.policy.spaces())?, reward, discount, next_obs, weight })
     }
 
-    fn update(&mut self, progress: Progress, logged: bool) -> Result<()> {
-        let (batch, backend) = (self.sample()?, self.policy.network().backend());
+    /// Learns from the sampled transitions. Of a round's updates only the last can be logged.
+    fn update(&mut self, progress: Progress, is_last: bool) -> Result<()> {
+        let logged = is_last && progress.reports_within(self.round_steps());
+        let (batch, backend) = (self.upload()?, self.policy.network().backend());
         let host = &mut HostInputs {
             learning_rate: self.settings.learning_rate.at(progress),
             normal: &mut || self.sampling.normal(),
@@ -221,6 +246,20 @@ impl<L: Learner> Agent for OffPolicy<L> {
         Ok(())
     }
 
+    fn learn_ahead(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        // Only a replay leaves the host free. A normaliser would change with the step.
+        if !self.policy.network().backend().captures() || self.reward_scale.is_some() || self.replay.is_empty() {
+            return Ok(());
+        }
+        let mut owed = self.begin_round(progress)?;
+        while owed > 0 && self.replay.sample_ahead(self.settings.batch_size, &mut self.sampling, &mut self.sampled)? {
+            owed -= 1;
+            self.update(progress, owed == 0)?;
+        }
+        self.owed = Some(owed);
+        Ok(())
+    }
+
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
         let mut own = *steps;
         own.action = &self.actions;
@@ -228,18 +267,9 @@ impl<L: Learner> Agent for OffPolicy<L> {
         self.policy.encoder.observe(steps.obs);
         self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
         self.noise.end_episodes(steps.status.iter().copied());
-        self.learner.after_step(progress, (progress.env_steps >= progress.report_at).then_some(&mut self.metrics))?;
-
-        let OffPolicySettings { train_freq, gradient_steps, learning_starts, importance_exponent, .. } = self.settings;
-        self.steps_since_round = self.steps_since_round.saturating_add(1) % train_freq;
-        if self.steps_since_round != 0 || progress.env_steps <= learning_starts || self.replay.is_empty() {
-            return Ok(());
-        }
-        self.replay.set_importance_exponent(1.0 - (1.0 - importance_exponent) * (1.0 - progress.fraction()))?;
-        let round_steps = train_freq.saturating_mul(steps.reward.len() as u64);
-        let updates = u64::try_from(gradient_steps).unwrap_or(round_steps);
-        for update in 1..=updates {
-            self.update(progress, update == updates && progress.reports_within(round_steps))?;
+        for left in (0..self.owed.take().map_or_else(|| self.begin_round(progress), Ok)?).rev() {
+            self.replay.sample(self.settings.batch_size, &mut self.sampling, &mut self.sampled)?;
+            self.update(progress, left == 0)?;
         }
         Ok(())
     }

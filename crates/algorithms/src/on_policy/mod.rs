@@ -54,6 +54,7 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), CriticSettings::validate)?;
+        setup.normalizes = settings.network.normalize;
         let collector = make_collector(&mut setup)?;
         let model = Model::new(settings, critic, &mut setup)?;
         setup.finish()?;

@@ -1,6 +1,6 @@
 use tallow_core::{Archive, Persist, mean_and_variance};
 use tallow_models::loss::sum_of_means;
-use tallow_models::{Architecture, Init, Network, Optimizer, Result, Tensor, Trainable, scalar, values};
+use tallow_models::{Architecture, Captures, Init, Network, Optimizer, Result, Tensor, Trainable, scalar, values};
 
 use super::distribution::{Distribution, Head};
 use super::{CriticSettings, OnPolicySettings};
@@ -13,14 +13,15 @@ pub struct Model {
     optimizer: Optimizer,
     ent_coef: f64,
     vf_coef: f64,
+    captures: Captures,
 }
 
 /// The terms of one batch's loss.
-pub(crate) struct Terms<'a> {
+pub(crate) struct Terms {
     /// The policy's objective, which is climbed.
     pub objective: Tensor,
     pub value_loss: Option<Tensor>,
-    pub policy: &'a Distribution,
+    pub policy: Distribution,
 }
 
 impl Model {
@@ -47,6 +48,7 @@ impl Model {
             optimizer,
             ent_coef: settings.ent_coef,
             vf_coef: critic.map_or(0.0, |critic| critic.vf_coef),
+            captures: Captures::default(),
         })
     }
 
@@ -64,7 +66,7 @@ impl Model {
     }
 
     /// −objective + c·value loss − β·entropy
-    fn loss(&self, Terms { objective, value_loss, policy }: &Terms<'_>) -> Result<Tensor> {
+    fn loss(&self, Terms { objective, value_loss, policy }: &Terms) -> Result<Tensor> {
         let (backend, gain) = (self.network.backend(), (-1.0, objective));
         let entropy = (self.ent_coef != 0.0).then(|| policy.entropy()).transpose()?;
         match (
@@ -77,12 +79,29 @@ impl Model {
         }
     }
 
-    pub(crate) fn step(&mut self, terms: &Terms<'_>, context: &Context<'_>) -> Result<()> {
+    pub(crate) fn step(&mut self, terms: &Terms, context: &Context<'_>) -> Result<()> {
         self.optimizer.minimize(&self.loss(terms)?, context.learning_rate)
     }
 
+    /// Takes a step as a captured graph. The first of `data` is the network's input, and `terms` gets its outputs.
+    pub(crate) fn replay<const N: usize>(
+        &mut self,
+        data: &[Tensor; N],
+        context: &mut Context<'_>,
+        terms: fn(&Self, [Tensor; 2], &[Tensor; N]) -> Result<Terms>,
+    ) -> Result<()> {
+        let (rows, mut captures) = (data[0].dim(0)? as u64, std::mem::take(&mut self.captures));
+        captures.run(rows, data.each_ref(), &mut context.host(), |data, host| {
+            let loss = self.loss(&terms(self, self.network.forward(&data[0])?, &data)?)?;
+            self.optimizer.minimize(&loss, host.learning_rate)?;
+            Ok(loss)
+        })?;
+        self.captures = captures;
+        Ok(())
+    }
+
     /// Logs the losses and the gradient of the policy term. Call this before the step.
-    pub(crate) fn log(&self, terms: &Terms<'_>, policy_loss_tag: &str, context: &mut Context<'_>) -> Result<()> {
+    pub(crate) fn log(&self, terms: &Terms, policy_loss_tag: &str, context: &mut Context<'_>) -> Result<()> {
         if !context.is_logged() {
             return Ok(());
         }
@@ -90,7 +109,7 @@ impl Model {
         context.log(policy_loss_tag, &terms.objective.neg()?)?;
         terms.value_loss.iter().try_for_each(|loss| context.log("train/value_loss", loss))?;
         context.log("train/loss", &self.loss(terms)?)?;
-        if let Distribution::Gaussian(policy) = terms.policy {
+        if let Distribution::Gaussian(policy) = &terms.policy {
             context.log("train/std", &policy.log_std.exp()?)?;
         }
 
