@@ -6,20 +6,21 @@ use tallow_models::loss::{squared_error, weighted_mean};
 use tallow_models::{Result, Tensor, values};
 
 use crate::on_policy::{
-    Collector, CriticSettings, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, OptimizerKind, Terms,
-    standardize,
+    ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, OptimizerKind,
+    Terms, standardize,
 };
 use crate::{Algorithm, Context, Setup};
 
 /// The settings of A2C. Its chains are `actor` and `critic`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct A2cSettings {
     /// The optimizer and the network.
     #[serde(flatten)]
     pub on_policy: OnPolicySettings,
     /// The rollout and the critic.
     #[serde(flatten)]
-    pub critic: CriticSettings,
+    pub actor_critic: ActorCriticSettings,
     /// Give every step a sliding return of this many rewards, in place of rollouts and GAE; or `none`.
     pub return_steps: Option<usize>,
     /// Rows in one update with `return_steps`; `none` is `n_steps` × `n_envs`.
@@ -34,7 +35,7 @@ impl Default for A2cSettings {
                 optimizer: OptimizerKind::Rmsprop,
                 ..Default::default()
             },
-            critic: CriticSettings {
+            actor_critic: ActorCriticSettings {
                 n_steps: 5,
                 gae_lambda: 1.0,
                 vf_coef: 0.5,
@@ -52,14 +53,14 @@ impl Algorithm for A2cSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.critic.shared_trunk = settings.on_policy.network.fit(spaces);
+        settings.actor_critic.shared_trunk = settings.on_policy.network.adapt_to_images(spaces);
         settings
     }
 
     fn build(&self, setup: Setup) -> Result<Self::Agent> {
-        let (CriticSettings { n_steps, gae_lambda, normalize_advantage, .. }, gamma) =
-            (self.critic.clone(), self.on_policy.gamma);
-        OnPolicy::new(setup, &self.on_policy, Some(&self.critic), A2c { normalize_advantage }, |setup| {
+        let (ActorCriticSettings { n_steps, gae_lambda, normalize_advantage, .. }, gamma) =
+            (self.actor_critic.clone(), self.on_policy.gamma);
+        OnPolicy::new(setup, &self.on_policy, Some(&self.actor_critic), A2c { normalize_advantage }, |setup| {
             if self.return_steps.is_some() {
                 let rows = self.batch_size.unwrap_or(n_steps.saturating_mul(setup.lanes));
                 return Collector::returns(self.return_steps, rows, gamma, setup);

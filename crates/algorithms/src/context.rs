@@ -1,6 +1,6 @@
 use tallow_core::{Metrics, Progress, Spaces};
 use tallow_models::candle_core::{DType, Shape};
-use tallow_models::{Backend, HostInputs, Result, Tensor, scalar};
+use tallow_models::{Backend, HostInputs, Result, Tensor, mean_value};
 
 /// What an update needs besides its data.
 pub struct Context<'a> {
@@ -22,7 +22,7 @@ impl Context<'_> {
 
     /// Logs the mean of `tensor`, if this update is logged.
     pub fn log(&mut self, tag: &str, tensor: &Tensor) -> Result<()> {
-        self.log_with(tag, || scalar(tensor))
+        self.log_with(tag, || mean_value(tensor))
     }
 
     /// Logs a value, which is computed only if this update is logged.

@@ -2,7 +2,7 @@
 //! dueling networks (Wang et al. 2016) as settings.
 
 use serde::{Deserialize, Serialize};
-use tallow_core::{Archive, Metrics, Persist, Progress, Spaces, check, mean_and_variance};
+use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Spaces, check, mean_and_variance};
 use tallow_models::distribution::argmax;
 use tallow_models::loss::{huber, select};
 use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor};
@@ -13,6 +13,7 @@ use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of DQN. Its chain is `q`, or `advantage` and `value` when dueling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct DqnSettings {
     /// The buffer and the update ratio.
     #[serde(flatten)]
@@ -66,7 +67,7 @@ impl Algorithm for DqnSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.network.fit(spaces);
+        settings.network.adapt_to_images(spaces);
         settings
     }
 
@@ -86,7 +87,7 @@ pub struct Dqn {
 
 impl Dqn {
     pub(crate) fn new(settings: &DqnSettings, soft: Option<SoftBackup>, setup: &mut Setup) -> Result<Self> {
-        setup.require_actions("DQN", true)?;
+        setup.require_discrete("DQN")?;
         check::nonzero("target_update_interval", settings.target_update_interval)?;
         check::fraction("exploration_fraction", settings.exploration_fraction)?;
         check::fraction("exploration_initial_eps", settings.exploration_initial_eps)?;
@@ -97,11 +98,11 @@ impl Dqn {
         let online = setup.network(settings.network.architecture(&setup.spaces.obs, 0, heads)?, &Init::Uniform)?;
         let optimizer = Optimizer::new([&online], Rule::adam(settings.optimizer_epsilon), &setup.backend)?
             .clipped(settings.max_grad_norm)?;
-        Ok(Self { settings: settings.clone(), soft, target: online.copy()?, online, optimizer })
+        Ok(Self { settings: settings.clone(), soft, target: online.deep_copy()?, online, optimizer })
     }
 
     /// Q(s, ·) by the online network, for encoded observations.
-    pub fn q_values(&self, obs: &Tensor) -> Result<Tensor> {
+    pub(crate) fn q_values(&self, obs: &Tensor) -> Result<Tensor> {
         self.q(&self.online, obs)
     }
 
@@ -136,6 +137,14 @@ impl Dqn {
     }
 }
 
+impl OffPolicy<Dqn> {
+    /// Q(s, ·) as `[rows, actions]`, for observations as the environment gives them.
+    pub fn q_values(&self, obs: Obs<'_>) -> Result<Tensor> {
+        let policy = self.network_policy();
+        Ok(self.learner().q_values(&policy.encoder.tensor(obs, policy.network().backend())?)?.detach())
+    }
+}
+
 /// The mean of the best value less the second best.
 fn action_gap(q: &Tensor) -> Result<f64> {
     let mut rows = q.to_vec2::<f32>()?;
@@ -152,7 +161,7 @@ impl Learner for Dqn {
         action[0] = if rng.chance(self.epsilon(progress)) { rng.below(q.len()) } else { argmax(q) } as f32;
     }
 
-    fn period(&self) -> Option<u64> {
+    fn capture_period(&self) -> Option<u64> {
         Some(1)
     }
 

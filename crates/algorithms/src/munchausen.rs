@@ -10,6 +10,7 @@ use crate::{Algorithm, Dqn, DqnSettings, Setup};
 
 /// The settings of Munchausen DQN and Soft-DQN.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct MunchausenSettings {
     /// Everything but the target is DQN's. `double` does not apply.
     #[serde(flatten)]

@@ -7,7 +7,8 @@ use tallow_models::loss::{clipped_surrogate, squared_error};
 use tallow_models::{Result, Tensor, values};
 
 use crate::on_policy::{
-    Collector, CriticSettings, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Terms, standardize,
+    ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Terms,
+    standardize,
 };
 use crate::{Algorithm, Context, Setup};
 
@@ -16,13 +17,14 @@ const EVALUATION_ROWS: usize = 512;
 
 /// The settings of PPO. Its chains are `actor` and `critic`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct PpoSettings {
     /// The optimizer and the network.
     #[serde(flatten)]
     pub on_policy: OnPolicySettings,
     /// The rollout and the critic.
     #[serde(flatten)]
-    pub critic: CriticSettings,
+    pub actor_critic: ActorCriticSettings,
     /// Rows in one minibatch.
     pub batch_size: usize,
     /// Passes over each rollout.
@@ -37,7 +39,7 @@ impl Default for PpoSettings {
     fn default() -> Self {
         Self {
             on_policy: OnPolicySettings::default(),
-            critic: CriticSettings {
+            actor_critic: ActorCriticSettings {
                 n_steps: 2048,
                 gae_lambda: 0.95,
                 vf_coef: 0.5,
@@ -57,7 +59,7 @@ impl Algorithm for PpoSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.critic.shared_trunk = settings.on_policy.network.fit(spaces);
+        settings.actor_critic.shared_trunk = settings.on_policy.network.adapt_to_images(spaces);
         settings
     }
 
@@ -67,8 +69,8 @@ impl Algorithm for PpoSettings {
         check::positive("clip_range", self.clip_range.initial())?;
         self.target_kl.map_or(Ok(()), |limit| check::positive("target_kl", limit))?;
         let learner = Ppo { settings: self.clone(), shuffling: setup.seed.stream("sampling").rng() };
-        OnPolicy::new(setup, &self.on_policy, Some(&self.critic), learner, |setup| {
-            Collector::rollout(self.critic.n_steps, self.on_policy.gamma, self.critic.gae_lambda, setup)
+        OnPolicy::new(setup, &self.on_policy, Some(&self.actor_critic), learner, |setup| {
+            Collector::rollout(self.actor_critic.n_steps, self.on_policy.gamma, self.actor_critic.gae_lambda, setup)
         })
     }
 }
@@ -84,7 +86,7 @@ fn evaluate(model: &Model, experience: &Experience<'_>) -> Result<(Vec<f32>, Vec
     let (rows, mut log_probs, mut state_values) = (experience.reward.len(), Vec::new(), Vec::new());
     for start in (0..rows).step_by(EVALUATION_ROWS) {
         let part = |tensor: &Tensor| tensor.narrow(0, start, EVALUATION_ROWS.min(rows - start));
-        let [output, value] = model.network.evaluate(&part(&experience.obs)?, None)?;
+        let [output, value] = model.network.forward_detached(&part(&experience.obs)?, None)?;
         log_probs.extend(values(&model.distribution(output)?.log_prob(&part(&experience.action)?)?)?);
         state_values.extend(values(&value)?);
     }
@@ -127,7 +129,7 @@ impl Learner for Ppo {
             for (index, rows) in order.chunks(settings.batch_size).enumerate() {
                 let [old_log_probs, mut advantages, returns] = [&old_log_probs, &advantages, &returns]
                     .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
-                if settings.critic.normalize_advantage {
+                if settings.actor_critic.normalize_advantage {
                     standardize(&mut advantages);
                 }
                 let columns = [&old_log_probs[..], &advantages, &returns, &vec![clip_range as f32; rows.len()]];

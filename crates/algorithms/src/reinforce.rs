@@ -12,6 +12,7 @@ use crate::{Algorithm, Context, Setup};
 
 /// The settings of REINFORCE. Its chain is `actor`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ReinforceSettings {
     /// The optimizer and the network.
     #[serde(flatten)]
@@ -42,7 +43,7 @@ impl Algorithm for ReinforceSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.on_policy.network.fit(spaces);
+        settings.on_policy.network.adapt_to_images(spaces);
         settings
     }
 

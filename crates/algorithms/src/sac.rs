@@ -12,6 +12,7 @@ use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of SAC. Its chains are `actor` and the twin `critic`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SacSettings {
     /// The buffer and the update ratio.
     #[serde(flatten)]
@@ -67,7 +68,7 @@ impl Algorithm for SacSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.network.fit(spaces);
+        settings.network.adapt_to_images(spaces);
         settings
     }
 
@@ -87,7 +88,7 @@ pub struct Sac {
 impl Sac {
     pub(crate) fn new(settings: &SacSettings, setup: &mut Setup) -> Result<Self> {
         let (actor, critics) = (settings.actor(setup)?, Trained::twin_critics(&settings.network, setup)?);
-        Ok(Self { settings: settings.clone(), actor, target_critics: critics.network.copy()?, critics })
+        Ok(Self { settings: settings.clone(), actor, target_critics: critics.network.deep_copy()?, critics })
     }
 }
 
@@ -104,7 +105,7 @@ impl Learner for Sac {
         self.settings.noise_correlation
     }
 
-    fn period(&self) -> Option<u64> {
+    fn capture_period(&self) -> Option<u64> {
         Some(self.settings.target_update_interval)
     }
 
@@ -113,8 +114,8 @@ impl Learner for Sac {
         let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, context)?;
 
         // Qᵢ → r + d·E[min Q̄ᵢ(s′,a′) − α·ln π(a′|s′)]
-        let next = self.actor.propose(self.actor().evaluate(&batch.next_obs, None)?, context)?;
-        let [q0, q1] = self.target_critics.evaluate(&batch.next_obs, next.action())?;
+        let next = self.actor.propose(self.actor().forward_detached(&batch.next_obs, None)?, context)?;
+        let [q0, q1] = self.target_critics.forward_detached(&batch.next_obs, next.action())?;
         let target = batch.target(&next.soft_value([&q0, &q1], &alpha, backend)?)?;
         let td_error = self.critics.fit_twins(batch, &target, 0.5, context)?;
 

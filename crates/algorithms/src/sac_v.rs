@@ -13,6 +13,7 @@ use crate::{Algorithm, Context, SacSettings, Setup};
 
 /// The settings of SAC with a value network. Its chains are `actor`, the twin `critic` and `value`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct SacVSettings {
     /// SAC's settings. By default the temperature is fixed.
     #[serde(flatten)]
@@ -32,7 +33,7 @@ impl Algorithm for SacVSettings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.sac.network.fit(spaces);
+        settings.sac.network.adapt_to_images(spaces);
         settings
     }
 
@@ -55,7 +56,7 @@ impl SacV {
         let (actor, network) = (settings.sac.actor(setup)?, &settings.sac.network);
         let (critics, value) =
             (Trained::twin_critics(network, setup)?, Trained::new(network, 0, &[("value", 1)], setup)?);
-        Ok(Self { settings: settings.clone(), actor, critics, target_value: value.network.copy()?, value })
+        Ok(Self { settings: settings.clone(), actor, critics, target_value: value.network.deep_copy()?, value })
     }
 }
 
@@ -72,7 +73,7 @@ impl Learner for SacV {
         self.settings.sac.noise_correlation
     }
 
-    fn period(&self) -> Option<u64> {
+    fn capture_period(&self) -> Option<u64> {
         Some(self.settings.sac.target_update_interval)
     }
 
@@ -80,7 +81,7 @@ impl Learner for SacV {
         let (alpha, backend) = (self.actor.alpha()?, context.backend);
 
         // Qᵢ → r + d·V̄(s′)
-        let [next_value] = self.target_value.evaluate(&batch.next_obs, None)?;
+        let [next_value] = self.target_value.forward_detached(&batch.next_obs, None)?;
         let td_error = self.critics.fit_twins(batch, &batch.target(&next_value)?, 0.5, context)?;
 
         // V → E[min Qᵢ(s,a) − α·ln π(a|s)]

@@ -5,9 +5,12 @@ use tallow_core::{Agent, Error, Seed, Space, Spaces, VecEnv, check};
 use tallow_models::{Activation, Architecture, Backend, Init, Layer, Modules, Network, Result, Stem};
 
 /// An algorithm's settings, from which its agent is built.
+///
+/// Start from [`for_spaces`](Self::for_spaces), and change fields. Deserialising needs every key, and takes a
+/// missing optional one as `None`; `tallow_cli::Job` layers partial settings over defaults.
 pub trait Algorithm: Serialize + DeserializeOwned + Default {
     /// The agent.
-    type Agent: Agent + 'static;
+    type Agent: Agent;
 
     /// The defaults for these spaces. They differ from [`Default`] only in the network for images.
     fn for_spaces(spaces: &Spaces) -> Self;
@@ -18,6 +21,7 @@ pub trait Algorithm: Serialize + DeserializeOwned + Default {
 
 /// The shape of an algorithm's networks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct NetworkSettings {
     /// The widths of the hidden dense layers.
     pub net_arch: Vec<usize>,
@@ -36,10 +40,9 @@ impl NetworkSettings {
     }
 
     /// For an image, switches to the one dense layer that usually follows its convolutions, and says so.
-    pub fn fit(&mut self, spaces: &Spaces) -> bool {
+    pub fn adapt_to_images(&mut self, spaces: &Spaces) -> bool {
         let width = match self.stem.resolve(&spaces.obs) {
-            Stem::Atari => 512,
-            Stem::Small => 256,
+            Stem::Atari | Stem::Small => 512,
             Stem::Grid => 128,
             _ => return false,
         };
@@ -57,6 +60,7 @@ impl NetworkSettings {
 }
 
 /// What an agent is built for, and with.
+#[derive(Debug)]
 pub struct Setup {
     /// The environment's spaces.
     pub spaces: Spaces,
@@ -68,6 +72,8 @@ pub struct Setup {
     pub backend: Backend,
     /// The user's own modules, in place of built-in chains.
     pub modules: Modules,
+    /// The name of each network's first branch.
+    networks: Vec<String>,
     chains: Vec<String>,
     batch_rows: usize,
     /// Whether pixels become floats, which take more memory.
@@ -76,20 +82,21 @@ pub struct Setup {
 }
 
 impl Setup {
-    /// For training on `env`, on the CPU.
+    /// For training on `env`, on the CPU. Give the run's settings the same seed, for the environments.
     pub fn new(env: &impl VecEnv, seed: u64) -> Self {
         Self::for_spaces(env.spaces(), env.lanes(), seed)
     }
 
     /// For training on `lanes` environments with these spaces, on the CPU.
     pub fn for_spaces(spaces: &Spaces, lanes: usize, seed: u64) -> Self {
-        let (backend, modules, chains) = Default::default();
+        let (backend, modules, networks, chains) = Default::default();
         Self {
             spaces: spaces.clone(),
             lanes,
             seed: Seed(seed),
             backend,
             modules,
+            networks,
             chains,
             batch_rows: lanes,
             normalizes: false,
@@ -107,20 +114,34 @@ impl Setup {
         Self { modules, ..self }
     }
 
-    /// Builds a network. Each chain's weights depend only on the seed and on the chain's name.
+    /// Builds a network. Its weights depend only on the seed and on its chains' names, so its first branch needs a new name.
     pub fn network(&mut self, architecture: Architecture, init: &Init) -> Result<Network> {
         let sum = |size: fn(&Layer) -> usize| architecture.layers().map(|layer| size(layer) as f64).sum::<f64>();
         // Weights come with a gradient, two moments, a target and saved copies; outputs with gradients and spares.
         let bytes = 4.0 * (8.0 * sum(Layer::parameters) + 3.0 * self.batch_rows as f64 * sum(Layer::outputs));
         self.reserve("`net_arch` and the batch size", bytes)?;
-        let seed = self.seed.stream("weights").stream(architecture.branches.first().map_or("", |branch| &branch.name));
+        let name = architecture.branches.first().map_or("", |branch| &branch.name);
+        if self.networks.iter().any(|taken| taken == name) {
+            return Err(Error::Setting(format!("two networks named `{name}` would start equal; number them")).into());
+        }
+        self.networks.push(name.into());
+        let seed = self.seed.stream("weights").stream(name);
         let network = Network::with_modules(architecture, init, seed, &self.backend, &self.modules)?;
         self.chains.extend(network.chains().map(|chain| Modules::key(chain).to_string()));
         Ok(network)
     }
 
-    /// Refuses an action space that `algorithm` cannot handle, and names the ones that can.
-    pub(crate) fn require_actions(&self, algorithm: &str, discrete: bool) -> Result<()> {
+    /// Refuses continuous actions, which `algorithm` cannot handle.
+    pub fn require_discrete(&self, algorithm: &str) -> Result<()> {
+        self.require_actions(algorithm, true)
+    }
+
+    /// Refuses discrete actions, which `algorithm` cannot handle.
+    pub fn require_continuous(&self, algorithm: &str) -> Result<()> {
+        self.require_actions(algorithm, false)
+    }
+
+    fn require_actions(&self, algorithm: &str, discrete: bool) -> Result<()> {
         if self.spaces.action.choices().is_some() == discrete {
             return Ok(());
         }
@@ -158,8 +179,8 @@ impl Setup {
         .into())
     }
 
-    /// Refuses a module that replaced nothing.
-    pub(crate) fn finish(&self) -> Result<()> {
+    /// Refuses a module that replaced nothing. An agent calls this once it has built its networks.
+    pub fn check_modules(&self) -> Result<()> {
         match self.modules.names().find(|name| !self.chains.iter().any(|chain| chain == name)) {
             Some(name) => Err(check::unknown("module", name, self.chains.iter().map(String::as_str)).into()),
             None => Ok(()),

@@ -80,7 +80,8 @@ impl Proposal {
 
     /// Both critics' values, with a gradient only where one can flow on to the policy.
     pub fn judged_by(&self, critics: &Network, obs: &Tensor) -> Result<[Tensor; 2]> {
-        self.action().map_or_else(|| critics.evaluate(obs, None), |action| critics.forward_with(obs, Some(action)))
+        self.action()
+            .map_or_else(|| critics.forward_detached(obs, None), |action| critics.forward_with(obs, Some(action)))
     }
 
     /// E[min Qᵢ(s,a) − α·ln π(a|s)], from the critics' values of this proposal.

@@ -13,6 +13,7 @@ use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of TD3. Its chains are `actor` and the twin `critic`. Noise is in units of half the action range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Td3Settings {
     /// The buffer and the update ratio.
     #[serde(flatten)]
@@ -51,7 +52,7 @@ impl Algorithm for Td3Settings {
 
     fn for_spaces(spaces: &Spaces) -> Self {
         let mut settings = Self::default();
-        settings.network.fit(spaces);
+        settings.network.adapt_to_images(spaces);
         settings
     }
 
@@ -71,21 +72,21 @@ pub struct Td3 {
 
 impl Td3 {
     pub(crate) fn new(settings: &Td3Settings, setup: &mut Setup) -> Result<Self> {
-        setup.require_actions("TD3", false)?;
+        setup.require_continuous("TD3")?;
         check::non_negative("noise_std", settings.noise_std)?;
         check::nonzero("policy_delay", settings.policy_delay)?;
         check::non_negative("target_policy_noise", settings.target_policy_noise)?;
         check::non_negative("target_noise_clip", settings.target_noise_clip)?;
         let actor = Trained::new(&settings.network, 0, &[("actor", setup.spaces.action.width())], setup)?;
         let critics = Trained::twin_critics(&settings.network, setup)?;
-        let (target_actor, target_critics) = (actor.network.copy()?, critics.network.copy()?);
+        let (target_actor, target_critics) = (actor.network.deep_copy()?, critics.network.deep_copy()?);
         Ok(Self { settings: settings.clone(), actor, critics, target_actor, target_critics })
     }
 
     /// a′ = clip(π̄(s′) + clip(ε, −c, c), −1, 1), with its own ε for each row.
     pub(crate) fn smoothed_action(&self, next_obs: &Tensor, context: &mut Context<'_>) -> Result<Tensor> {
         let Td3Settings { target_policy_noise, target_noise_clip: clip, .. } = self.settings;
-        let [output] = self.target_actor.evaluate(next_obs, None)?;
+        let [output] = self.target_actor.forward_detached(next_obs, None)?;
         let noise = (context.noise(output.shape())? * target_policy_noise)?.clamp(-clip, clip)?;
         Ok((output.tanh()? + noise)?.clamp(-1.0, 1.0)?)
     }
@@ -113,14 +114,14 @@ impl Learner for Td3 {
         self.settings.noise_correlation
     }
 
-    fn period(&self) -> Option<u64> {
+    fn capture_period(&self) -> Option<u64> {
         Some(self.settings.policy_delay)
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         // Qᵢ → r + d·min Q̄ᵢ(s′,a′)
         let next_action = self.smoothed_action(&batch.next_obs, context)?;
-        let [q0, q1] = self.target_critics.evaluate(&batch.next_obs, Some(&next_action))?;
+        let [q0, q1] = self.target_critics.forward_detached(&batch.next_obs, Some(&next_action))?;
         let td_error = self.critics.fit_twins(batch, &batch.target(&q0.minimum(&q1)?)?, 1.0, context)?;
 
         let is_due = self.critics.optimizer.steps().is_multiple_of(self.settings.policy_delay);

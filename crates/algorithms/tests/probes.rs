@@ -100,7 +100,7 @@ fn dqn_learns_the_true_values() {
     for (probe, obs, truth) in cases {
         let (agent, _) =
             train::<DqnSettings, _>(&[json!({"train_freq": 1, "learning_rate": "lin_0.01"})], || probe.clone(), 2_000);
-        let q = values(&agent.learner().q_values(&Backend::cpu().column(&[obs]).unwrap()).unwrap()).unwrap();
+        let q = values(&agent.q_values(Obs::Floats(&[obs])).unwrap()).unwrap();
         assert!(q.iter().zip(truth).all(|(q, truth)| (q - truth).abs() < 0.02), "{q:?} against {truth:?}");
     }
 }
@@ -197,7 +197,7 @@ fn learning_does_not_depend_on_the_units_of_actions() {
 
 #[test]
 fn exploration_noise_is_centred_between_uneven_bounds() {
-    let spaces = Spaces::new(Space::uniform(1, 0.0, 1.0), Space::continuous([0.0, -3.0], [10.0, 1.0]));
+    let spaces = Spaces::new(Space::bounded(1, 0.0, 1.0), Space::continuous([0.0, -3.0], [10.0, 1.0]));
     let mut agent = A2cSettings::default().build(Setup::for_spaces(&spaces, 10_000, 0)).unwrap();
     let mut actions = vec![0.0; 20_000];
     agent.explore(Obs::Floats(&[0.0; 10_000]), Progress::start(1), &mut actions).unwrap();
@@ -267,14 +267,9 @@ impl Persist for Spy {
 #[test]
 fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
     for (total_steps, beta) in [(2, 1.0), (4, 0.7)] {
-        let settings = OffPolicySettings {
-            replay: Sampling::Proportional,
-            priority_exponent: 1.0,
-            learning_starts: 0,
-            gradient_steps: 2,
-            batch_size: 300,
-            ..Default::default()
-        };
+        let mut settings = OffPolicySettings::default();
+        (settings.replay, settings.priority_exponent) = (Sampling::Proportional, 1.0);
+        (settings.learning_starts, settings.gradient_steps, settings.batch_size) = (0, 2, 300);
         let shape = NetworkSettings::new(&[], Activation::Relu);
         let spy = |setup: &mut Setup| {
             Ok(Spy(
@@ -284,10 +279,11 @@ fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
         };
         let mut agent =
             OffPolicy::new(Setup::for_spaces(&Probe::bandit().spaces(), 2, 0), &settings, &shape, spy).unwrap();
-        let mut progress = Progress::start(total_steps);
+        let (mut progress, mut actions) = (Progress::start(total_steps), [0.0; 2]);
+        agent.explore(Obs::Floats(&[0.0; 2]), progress, &mut actions).unwrap();
         progress.advance(2);
         agent
-            .learn(&Steps::new(&[0.0; 2], &[0.0; 2], &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2]), progress)
+            .learn(&Steps::new(&[0.0; 2], &actions, &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2]), progress)
             .unwrap();
         let of_second: Vec<_> = agent.learner().1.iter().filter(|(reward, _)| *reward == -2.0).collect();
         assert!(
@@ -312,4 +308,32 @@ fn warm_up_actions_repeat_as_often_as_asked() {
         let changed = first.iter().zip(&second).filter(|(first, second)| first != second).count();
         assert!((changed as f64 / 1e4 - changes).abs() < 0.02 && (first.iter().sum::<f32>() / 1e4 - 0.5).abs() < 0.02);
     }
+}
+
+#[test]
+fn steps_of_other_actions_than_the_explored_ones_are_refused() {
+    fn check<A: Algorithm>() {
+        let mut env = Serial::new(1, Probe::bandit).unwrap();
+        let (mut agent, mut action) = (A::default().build(Setup::new(&env, 0)).unwrap(), [0.0]);
+        agent.explore(env.obs(), Progress::start(9), &mut action).unwrap();
+        let refusal = agent.learn(&env.step(&[1.0 - action[0]]).unwrap(), Progress::start(9)).unwrap_err();
+        assert!(refusal.to_string().contains("`explore` last wrote"));
+    }
+    check::<DqnSettings>();
+    check::<PpoSettings>();
+}
+
+#[test]
+fn networks_that_would_start_equal_or_be_misread_are_refused() {
+    let (spaces, shape) = (Probe::bandit().spaces(), NetworkSettings::new(&[], Activation::Relu));
+    let network = |setup: &mut Setup, outputs| {
+        setup.network(shape.architecture(&spaces.obs, 0, &[("q", outputs)])?, &models::Init::Uniform)
+    };
+    let mut setup = Setup::for_spaces(&spaces, 1, 0);
+    network(&mut setup, 2).unwrap();
+    assert!(network(&mut setup, 2).unwrap_err().to_string().contains("would start equal"));
+
+    let quantiles = |setup: &mut Setup| Ok(Spy(network(setup, 2 * 51)?, Vec::new()));
+    let refusal = OffPolicy::new(Setup::for_spaces(&spaces, 1, 0), &Default::default(), &shape, quantiles).unwrap_err();
+    assert!(refusal.to_string().contains("102 outputs"));
 }

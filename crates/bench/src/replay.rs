@@ -71,8 +71,8 @@ impl Vectors {
     }
 
     fn at_size(&self, size: usize) -> Result<(f64, f64)> {
-        let spaces = Spaces::new(Space::uniform(17, 0.0, 1.0), Space::uniform(6, 0.0, 1.0));
-        let mut replay = Replay::new(&spaces, ReplaySettings { sampling: self.sampling, ..ReplaySettings::new(size) })?;
+        let spaces = Spaces::new(Space::bounded(17, 0.0, 1.0), Space::bounded(6, 0.0, 1.0));
+        let mut replay = Replay::new(&spaces, ReplaySettings::new(size).with_sampling(self.sampling))?;
         let mut rng = Seed(1).rng();
         let push = |replay: &mut Replay| {
             Ok(replay.push(&Steps::new(&[0.5; 17], &[0.5; 6], &[0.5], &[0.5; 17], &[Status::Running]))?)
@@ -88,8 +88,7 @@ impl Vectors {
 impl Frames {
     pub fn measure(&self) -> Result<Measurement> {
         let (pixels, before) = (Pixels { frames: 4, height: 84, width: 84, channels: 1 }, resident_bytes()?);
-        let settings =
-            ReplaySettings { sampling: Sampling::Proportional, n_steps: 3, ..ReplaySettings::new(self.size) };
+        let settings = ReplaySettings::new(self.size).with_returns(3, 0.99).with_sampling(Sampling::Proportional);
         let mut replay = Replay::new(&Spaces::new(Space::Pixels(pixels), Space::Discrete(6)), settings)?;
         // Five frames, of which the first four are the observation and the last four its successor. No two are equal.
         let (frame, mut window, mut time) = (pixels.frame_len(), vec![0_u8; 5 * pixels.frame_len()], 0_usize);

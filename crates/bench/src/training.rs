@@ -29,8 +29,8 @@ impl Training {
             .set("device", device);
         let mut trainer = job.prepare()?.start_in(folder.path())?;
         let mut run_to = |env_steps| {
-            while trainer.run().progress().env_steps < env_steps && trainer.step()? {}
-            anyhow::Ok((trainer.run().progress().env_steps, Instant::now()))
+            while trainer.progress().env_steps < env_steps && trainer.step()? {}
+            anyhow::Ok((trainer.progress().env_steps, Instant::now()))
         };
         let (first, _) = run_to(self.warm.into())?;
         let (memory, start) = (resident_bytes()?, Instant::now());

@@ -36,9 +36,9 @@ impl Updating {
             job.prepare_on(|lanes| Serial::new(lanes, || Body(0.0)))?.trainer
         };
         let mut round = || {
-            let before = trainer.run().agent.updates();
-            while trainer.run().agent.updates() == before && trainer.step()? {}
-            anyhow::Ok(trainer.run().agent.updates() - before)
+            let before = trainer.summary().updates;
+            while trainer.summary().updates == before && trainer.step()? {}
+            anyhow::Ok(trainer.summary().updates - before)
         };
         // Each round starts by acting, which waits for the device to finish the round before.
         Ok(round()? as f64 * calls_per_second(Duration::from_secs(3), || round().map(drop))?)
@@ -74,7 +74,7 @@ impl Env for Body {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::uniform(17, -1.0, 1.0), Space::uniform(ACTIONS, -1.0, 1.0))
+        Spaces::new(Space::bounded(17, -1.0, 1.0), Space::bounded(ACTIONS, -1.0, 1.0))
     }
 
     fn reset(&mut self, _: &mut Rng) {}

@@ -45,7 +45,7 @@ fn time(job: &Job, per_update: bool) -> Result<f64> {
     let mut trainer = job.prepare()?.trainer;
     let mut work_done = || {
         trainer.step()?;
-        let summary = trainer.run().summary();
+        let summary = trainer.summary();
         anyhow::Ok(if per_update { summary.updates } else { summary.env_steps })
     };
     work_done()?;
@@ -60,7 +60,7 @@ fn time(job: &Job, per_update: bool) -> Result<f64> {
 
 fn time_acting(job: &Job) -> Result<f64> {
     let mut trainer = job.prepare()?.trainer;
-    let policy = trainer.run().agent.policy();
+    let policy = trainer.policy();
     Ok(1e6
         / calls_per_second(PATIENCE, || Ok((0..10).try_for_each(|_| policy.act(Obs::Floats(&[0.1; 4]), &mut [0.0]))?))?
         / 10.0)

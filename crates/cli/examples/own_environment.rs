@@ -1,8 +1,7 @@
 //! Trains DQN on an environment of your own: `cargo run --release --example own_environment`.
 
-use tallow_algorithms::{Algorithm, DqnSettings, Setup};
-use tallow_envs::{Action, Env, Outcome, Rng, Serial, Space, Spaces, TimeLimit, check_env};
-use tallow_runner::{ProgressBar, RunSettings, Trainer};
+use tallow_cli::envs::{Action, Env, Obs, Outcome, Rng, Serial, Space, Spaces, TimeLimit, check_env};
+use tallow_cli::{Job, Policy, PolicyFile, ProgressBar, Result};
 
 /// Steer to the middle of a line. Each step costs the distance that is left.
 #[derive(Default)]
@@ -14,7 +13,7 @@ impl Env for Homing {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::uniform(1, -1.0, 1.0), Space::Discrete(2))
+        Spaces::new(Space::bounded(1, -1.0, 1.0), Space::Discrete(2))
     }
 
     fn reset(&mut self, rng: &mut Rng) {
@@ -31,16 +30,16 @@ impl Env for Homing {
     }
 }
 
-fn main() -> anyhow::Result<()> {
+fn main() -> Result<()> {
     let make = || TimeLimit::new(Homing::default(), 50);
     check_env(make)?;
-    let env = Serial::new(1, make)?;
-    let settings = DqnSettings { target_update_interval: 500, ..DqnSettings::default() };
-    let agent = settings.build(Setup::new(&env, 0))?;
-    let summary = Trainer::new(env, agent, RunSettings::new(30_000))?
-        .evaluate_on(Serial::new(10, make)?)?
-        .observed_by(ProgressBar::default())
-        .train()?;
-    println!("best mean return: {:.2}", summary.best_return.unwrap_or(f64::NAN));
+    let job = Job::new("dqn", "Homing").set("steps", 30_000).set("target_update_interval", 500);
+    let mut trainer = job.prepare_on(|lanes| Serial::new(lanes, make))?.trainer.observed_by(ProgressBar::default());
+    println!("{}", trainer.train()?);
+
+    let path = std::env::temp_dir().join("homing.safetensors");
+    trainer.save_policy(&path)?;
+    let actions = PolicyFile::open(&path)?.policy.predict(Obs::Floats(&[-0.5, 0.5]))?;
+    assert_eq!(actions, [1.0, 0.0], "it steers toward the middle");
     Ok(())
 }

@@ -9,6 +9,7 @@ use toml::Table;
 use crate::settings::{apply, to_table};
 
 /// An algorithm that the program knows.
+#[derive(Debug)]
 pub struct AlgorithmEntry {
     /// Its name on the command line.
     pub name: &'static str,
@@ -26,7 +27,7 @@ type Assemble = fn(&Table, &Table, Setup, Box<dyn VecEnv>, RunSettings) -> Resul
 const EITHER: &str = "discrete, continuous";
 
 /// Every algorithm.
-pub const ALGORITHMS: [AlgorithmEntry; 9] = [
+pub const ALGORITHMS: &[AlgorithmEntry] = &[
     AlgorithmEntry::of::<DqnSettings>("dqn", "discrete", "Deep Q-learning, with double and dueling forms"),
     AlgorithmEntry {
         defaults: |spaces| to_table(&MunchausenSettings::for_spaces(spaces).soft()),

@@ -28,7 +28,7 @@ pub fn film(policy: &mut dyn Policy, env: &mut dyn VecEnv, seed: Seed, gif: &mut
             .encode_frame(Frame::from_parts(image, 0, 0, Delay::from_numer_denom_ms(FRAME_MILLISECONDS, 1)))
             .map_err(Error::other)?;
         policy.act(env.obs(), &mut actions)?;
-        if env.step(&actions)?.episodes.iter().any(|episode| episode.lane == 0) {
+        if env.step(&actions)?.episodes()?.iter().any(|episode| episode.lane == 0) {
             break;
         }
     }
@@ -61,7 +61,7 @@ fn paint(Scene { x: [left, right], y: [bottom, top], strokes }: &Scene) -> Optio
             let (x, y) = (((x - left) * scale) as f32, ((top - y) * scale) as f32);
             if path.is_empty() { path.move_to(x, y) } else { path.line_to(x, y) }
         }
-        let (mut paint, [red, green, blue]) = (Paint::default(), stroke.colour);
+        let (mut paint, [red, green, blue]) = (Paint::default(), stroke.color);
         paint.set_color_rgba8(red, green, blue, u8::MAX);
         let line_cap = if stroke.round { LineCap::Round } else { LineCap::Butt };
         let pen = Stroke {

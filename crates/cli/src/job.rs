@@ -1,11 +1,12 @@
 use std::path::Path;
 
+use serde::Serialize;
 use tallow_algorithms::Setup;
 use tallow_core::{EnvSpec, Error, InFile, Result, VecEnv, check};
 use tallow_runner::{RunFolder, RunSettings, Trainer};
 use toml::{Table, Value};
 
-use crate::settings::{apply, read_toml, to_table};
+use crate::settings::{apply, read_toml, to_table, to_value};
 use crate::{AlgorithmEntry, LaunchSettings, presets};
 
 /// Other libraries' names for settings, where the nearest by spelling would mislead.
@@ -40,6 +41,7 @@ pub struct Job {
 }
 
 /// A job that has passed every check.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Prepared {
     /// The trainer, not yet in any folder.
@@ -50,6 +52,7 @@ pub struct Prepared {
 
 impl Job {
     /// An evaluation plays at most this many episodes at once.
+    #[doc(hidden)]
     pub const EVALUATION_LANES: usize = 16;
 
     /// A run of `algorithm` on `env`, with the tuned preset if there is one.
@@ -64,8 +67,8 @@ impl Job {
     }
 
     /// The job that the run in `folder` was started with.
-    pub fn of_run(folder: &Path) -> Result<Self> {
-        let path = folder.join(RunFolder::CONFIG);
+    pub fn of_run(folder: impl AsRef<Path>) -> Result<Self> {
+        let path = folder.as_ref().join(RunFolder::CONFIG);
         Self::new("", "").preset("none").config(read_toml(&path)?).in_file(path)
     }
 
@@ -74,15 +77,15 @@ impl Job {
         Self { preset: Some(name.into()), ..self }
     }
 
-    /// Overrides one setting.
-    pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.settings.insert(key.into(), value.into());
+    /// Overrides one setting with a number, a word, a list or `None`.
+    pub fn set(mut self, key: &str, value: impl Serialize) -> Self {
+        self.settings.insert(key.into(), to_value(value));
         self
     }
 
     /// Passes an argument to the environment.
-    pub fn env_arg(mut self, key: &str, value: impl Into<Value>) -> Self {
-        self.env_args.insert(key.into(), value.into());
+    pub fn env_arg(mut self, key: &str, value: impl Serialize) -> Self {
+        self.env_args.insert(key.into(), to_value(value));
         self
     }
 
@@ -98,20 +101,21 @@ impl Job {
                     return Err(Error::Setting(format!("`{key}` must be a name, not {value}")));
                 }
                 ("env_args", value) => return Err(Error::Setting(format!("`env_args` must be a table, not {value}"))),
-                (_, value) => self = self.set(&key, value),
+                (_, value) => _ = self.settings.insert(key, value),
             }
         }
         Ok(self)
     }
 
     /// The job as a config file would hold it, with nothing resolved.
-    pub fn to_config(&self) -> Table {
+    pub(crate) fn to_config(&self) -> Table {
         let names = [("algorithm", Some(&self.algorithm)), ("env", Some(&self.env)), ("preset", self.preset.as_ref())];
         let names = names.into_iter().filter_map(|(key, name)| Some((key.to_string(), name?.as_str().into())));
         names.chain(self.settings.clone()).chain([("env_args".into(), self.env_args.clone().into())]).collect()
     }
 
     /// A name for a folder: the algorithm, the environment and `details`, with only characters that are safe in a path.
+    #[doc(hidden)]
     pub fn folder_name(&self, details: &str) -> String {
         let name = format!("{}-{}{details}", self.algorithm, self.env);
         let safe = |letter: char| if letter.is_ascii_alphanumeric() || "_=.".contains(letter) { letter } else { '-' };
@@ -184,13 +188,14 @@ impl Job {
             Table::from_iter([("algorithm".into(), entry.name.into()), ("env".into(), self.env.as_str().into())]);
         config.extend(shared.into_iter().chain(resolved));
         config.insert("env_args".into(), self.env_args.clone().into());
-        Ok(Prepared { trainer: trainer.named(spec), config })
+        Ok(Prepared { trainer: trainer.with_env_spec(spec), config })
     }
 
     /// A trainer that carries on the run in `folder`, or `None` if nothing is left to do.
     ///
     /// `changes` may hold `steps`, which extends the run and is stored, and `threads` and `device`, which are not.
-    pub fn resume(folder: &Path, changes: &Table) -> Result<Option<Trainer>> {
+    pub fn resume(folder: impl AsRef<Path>, changes: &Table) -> Result<Option<Trainer>> {
+        let folder = folder.as_ref();
         let mut job = Self::of_run(folder)?;
         let changeable = ["steps", "threads", "device"];
         if let Some(key) = changes.keys().find(|key| !changeable.contains(&key.as_str())) {
@@ -222,7 +227,7 @@ impl Job {
         }
 
         let locked = RunFolder::open_or_create(folder)?;
-        let mut trainer = job.prepare()?.trainer.in_folder(locked);
+        let mut trainer = job.prepare()?.trainer.in_folder(locked)?;
         if steps > planned {
             // Only a run whose checkpoint opens has its plan changed.
             trainer.restore()?;
@@ -237,9 +242,9 @@ impl Job {
 
 impl Prepared {
     /// The trainer, for a new run in `folder`, whose `config.toml` is written.
-    pub fn start_in(self, folder: &Path) -> Result<Trainer> {
+    pub fn start_in(self, folder: impl AsRef<Path>) -> Result<Trainer> {
         let folder = RunFolder::create(folder)?;
         folder.write(RunFolder::CONFIG, self.config.to_string().as_bytes())?;
-        Ok(self.trainer.in_folder(folder))
+        self.trainer.in_folder(folder)
     }
 }

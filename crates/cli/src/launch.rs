@@ -7,6 +7,7 @@ use tallow_models::candle_core::Device;
 
 /// What a run executes on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct LaunchSettings {
     /// Environments that are stepped together.
     pub n_envs: usize,
@@ -26,7 +27,7 @@ impl Default for LaunchSettings {
 
 impl LaunchSettings {
     /// The most threads.
-    pub const MAX_THREADS: usize = 1_024;
+    pub(crate) const MAX_THREADS: usize = 1_024;
 
     /// Opens the device.
     pub fn backend(&self) -> Result<Backend> {
@@ -72,6 +73,6 @@ impl DeviceKind {
         if !is_compiled {
             return Err(Error::Setting(format!("this build has no {name} support; build it with `--features {name}`")));
         }
-        open(0).map(Backend::plain).map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
+        open(0).map(Backend::new).map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
     }
 }

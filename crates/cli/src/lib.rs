@@ -1,11 +1,4 @@
-//! Turns names, presets and settings into a run. The `tallow` program is a thin layer over this.
-//!
-//! ```
-//! let job = tallow_cli::Job::new("dqn", "CartPole-v1").set("steps", 500).set("double", true);
-//! let summary = job.prepare()?.trainer.train()?;
-//! assert_eq!(summary.env_steps, 500);
-//! # Ok::<(), tallow_cli::Error>(())
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod catalog;
 mod film;
@@ -17,11 +10,15 @@ mod settings;
 pub mod sweep;
 
 pub use catalog::{ALGORITHMS, AlgorithmEntry};
-pub use film::{MAX_FILM_FRAMES, film};
+pub use film::film;
 pub use job::{Job, Prepared};
 pub use launch::{DeviceKind, LaunchSettings};
 pub use presets::{Preset, presets};
-pub use settings::{parse_assignment, parse_count, parse_value, read_toml};
-pub use tallow_core::{EnvSpec, Error, Result};
-pub use tallow_runner::{RunFolder, Summary, Trainer};
+pub use settings::read_toml;
+#[doc(hidden)]
+pub use settings::{parse_assignment, parse_count, parse_value};
+pub use tallow_core::{self, Auto, EnvSpec, Error, Policy, Result, Seed, Spaces, VecEnv};
+pub use tallow_models::{Backend, PolicyFile};
+pub use tallow_runner::{Ending, Observer, ProgressBar, Run, RunFolder, Summary, Trainer};
 pub use toml::{Table, Value};
+pub use {tallow_algorithms as algorithms, tallow_envs as envs, tallow_models as models, tallow_runner as runner};

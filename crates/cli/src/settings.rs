@@ -13,7 +13,8 @@ const NONE: &str = "none";
 const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Reads a TOML file of at most 1 MiB, in UTF-8 or, with a byte-order mark, UTF-16.
-pub fn read_toml(path: &Path) -> Result<Table> {
+pub fn read_toml(path: impl AsRef<Path>) -> Result<Table> {
+    let path = path.as_ref();
     let attempt = || {
         let mut bytes = Vec::new();
         std::fs::File::open(path)
@@ -62,6 +63,14 @@ pub fn parse_assignment(text: &str) -> Result<(String, Value)> {
     let (key, value) =
         text.split_once('=').ok_or_else(|| Error::Setting(format!("expected KEY=VALUE, not `{text}`")))?;
     Ok((key.trim().into(), parse_value(value)?))
+}
+
+/// `value` as TOML. One that TOML cannot hold becomes its text, which a setting then refuses by name.
+pub(crate) fn to_value(value: impl Serialize) -> Value {
+    Value::try_from(&value).unwrap_or_else(|cause| match serde_json::to_value(&value) {
+        Ok(serde_json::Value::Null) => "None".into(),
+        other => other.map_or(cause.to_string(), |json| json.to_string()).into(),
+    })
 }
 
 /// Every field of `settings`, those that are `None` included.

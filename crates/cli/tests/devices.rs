@@ -12,7 +12,7 @@ fn device() -> Backend {
     match (cfg!(feature = "cuda"), cfg!(feature = "metal")) {
         (true, _) => DeviceKind::Cuda.backend().unwrap(),
         (_, true) => DeviceKind::Metal.backend().unwrap(),
-        _ => Backend::plain(Device::Cpu),
+        _ => Backend::unfused(Device::Cpu),
     }
 }
 
@@ -38,8 +38,8 @@ fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
     for (backend, steps) in [(device(), steps), (Backend::cpu(), steps + 4), (device(), steps + 8)] {
         let env = Serial::new(4, &make).unwrap();
         let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
-        let trainer = Trainer::new(env, agent, RunSettings::new(steps)).unwrap();
-        trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).train().unwrap();
+        let trainer = Trainer::new(env, agent, RunSettings::new(steps, 0)).unwrap();
+        trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap().train().unwrap();
     }
     let mut policy = PolicyFile::open(folder.path().join(RunFolder::POLICY)).unwrap().policy;
     let score = evaluate(&mut policy, &mut Serial::new(10, make).unwrap(), 100, Seed(1)).unwrap().mean_return;
@@ -70,7 +70,7 @@ fn eager_and_replaying() -> [Backend; 2] {
     #[cfg(feature = "cuda")]
     return [device(), Backend::cuda_graphs(0).unwrap()];
     #[cfg(not(feature = "cuda"))]
-    [Backend::plain(Device::Cpu), Backend::simulated_graphs()]
+    [Backend::unfused(Device::Cpu), Backend::simulated_graphs()]
 }
 
 #[track_caller]
@@ -79,9 +79,11 @@ fn assert_replays_exactly<A: Algorithm, E: Env>(make: impl Fn() -> E, changes: V
     let [eager, replayed] = eager_and_replaying().map(|backend| {
         let env = Serial::new(2, &make).unwrap();
         let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
-        let mut trainer = Trainer::new(env, agent, RunSettings { log_freq: 50, ..RunSettings::new(200) }).unwrap();
+        let mut run = RunSettings::new(200, 0);
+        run.log_freq = 50;
+        let mut trainer = Trainer::new(env, agent, run).unwrap();
         trainer.train().unwrap();
-        trainer.run().agent.policy().to_bytes(&Default::default()).unwrap()
+        trainer.policy().to_bytes(&Default::default()).unwrap()
     });
     assert!(eager == replayed, "{}", std::any::type_name::<A>());
 }

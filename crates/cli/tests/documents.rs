@@ -73,7 +73,7 @@ fn the_page_of_settings_is_what_the_code_says() {
         settings_table("td3", &["Td3Settings"], &["td3"]),
         settings_table("On-policy algorithms", &["OnPolicySettings"], &["reinforce", "a2c", "ppo"]),
         settings_table("reinforce", &["ReinforceSettings"], &["reinforce"]),
-        settings_table("a2c and ppo", &["CriticSettings"], &["a2c", "ppo"]),
+        settings_table("a2c and ppo", &["ActorCriticSettings"], &["a2c", "ppo"]),
         settings_table("a2c", &["A2cSettings"], &["a2c"]),
         settings_table("ppo", &["PpoSettings"], &["ppo"]),
     ]
@@ -100,8 +100,7 @@ fn unsafe_code_and_candle_are_only_where_the_architecture_says() {
     let crates: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| `tallow-")).collect();
     assert_eq!(crates.len(), 8);
     for row in crates {
-        let manifest =
-            read_toml(&root().join(format!("crates/{}/Cargo.toml", row.split('`').next().unwrap()))).unwrap();
+        let manifest = read_toml(root().join(format!("crates/{}/Cargo.toml", row.split('`').next().unwrap()))).unwrap();
         let needs_candle = ["candle-core", "tallow-models", "tallow-algorithms"]
             .iter()
             .any(|name| manifest["dependencies"].get(name).is_some());
@@ -122,7 +121,36 @@ fn links_lead_somewhere_and_sweep_files_are_valid() {
             .for_each(|target| assert!(root().join(&page).parent().unwrap().join(target).exists(), "{page}: {target}"));
     }
     for file in files("docs/sweeps", "toml") {
-        let sweep = Sweep::read(&root().join(file)).unwrap();
+        let sweep = Sweep::read(root().join(file)).unwrap();
         sweep.runs().iter().filter(|(_, job)| !job.env.contains(':')).for_each(|(_, job)| drop(job.prepare().unwrap()));
     }
+}
+
+/// `python_manual.rs` runs the shell and Python snippets.
+#[test]
+fn every_other_snippet_is_part_of_a_file_that_is_tested() {
+    let words = |text: &str| text.split_whitespace().collect::<Vec<_>>().join(" ");
+    let examples = files("crates", "rs").into_iter().filter(|path| path.contains("/examples/"));
+    let tested: Vec<_> = examples.chain(files("docs/sweeps", "toml")).map(|path| words(&read(path))).collect();
+    for page in files("docs", "md").into_iter().chain(["README.md".into()]) {
+        for (language, code) in read(&page).split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+            let is_tested = match language {
+                "rust" | "toml" => tested.iter().any(|file| file.contains(&words(code))),
+                "text" => code.split("tallow ").skip(1).all(is_in_the_help),
+                _ => ["sh", "python"].contains(&language),
+            };
+            assert!(is_tested, "{page}: {code}");
+        }
+    }
+}
+
+/// Whether a verb's synopsis names exactly the flags that its `--help` does.
+fn is_in_the_help(synopsis: &str) -> bool {
+    let flags = |text: &str| -> BTreeSet<String> {
+        let words = text.split([' ', '[', '\n']).filter(|word| word.starts_with("--") && *word != "--help");
+        words.map(|word| word.trim_end_matches(|letter: char| !letter.is_alphabetic()).into()).collect()
+    };
+    let verb = synopsis.split_whitespace().next().unwrap();
+    let help = std::process::Command::new(env!("CARGO_BIN_EXE_tallow")).args([verb, "--help"]).output().unwrap();
+    help.status.success() && flags(&String::from_utf8_lossy(&help.stdout)) == flags(synopsis)
 }

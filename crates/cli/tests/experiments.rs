@@ -117,6 +117,7 @@ fn a_report_groups_by_what_differs_and_keeps_names_as_text() {
             && page.contains("my/&lt;i&gt;tag")
     );
     assert_eq!(page.matches("<svg").count(), 3);
+    desk.refuse(2, "report runs --out curve.svg --scalar rollout/ep_rew", "`rollout/ep_rew_mean`");
     desk.run("report runs --out curve.svg");
     assert!(desk.text("curve.svg").contains("&lt;script&gt;"));
 

@@ -102,7 +102,8 @@ fn the_checkpoint_reader_never_panics_or_allocates_without_bound() {
     fuzz(RunFolder::CHECKPOINT, 1_500, |desk, run, bytes| {
         desk.write(&format!("{run}/{}", RunFolder::CHECKPOINT), bytes);
         let job = Job::of_run(&desk.path(run)).unwrap().set("steps", 1_000_000_000);
-        let mut trainer = job.prepare().unwrap().trainer.in_folder(RunFolder::open_or_create(desk.path(run)).unwrap());
+        let mut trainer =
+            job.prepare().unwrap().trainer.in_folder(RunFolder::open_or_create(desk.path(run)).unwrap()).unwrap();
         // What is accepted must also be safe to train on.
         trainer.restore().is_ok() && (0..25).all(|_| trainer.step().is_ok())
     });

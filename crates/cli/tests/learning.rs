@@ -35,10 +35,10 @@ fn for_ten_seeds<T: Send>(job: &Job, work: impl Fn(Job) -> T + Sync) -> Vec<T> {
 fn scores(job: Job) -> (f64, f64, Summary) {
     let mut trainer = job.prepare().unwrap().trainer;
     let (summary, mut env) = (trainer.train().unwrap(), tallow_envs::make(&job.env_spec().unwrap(), 16, 1).unwrap());
-    let mut best = PolicyFile::from_bytes(trainer.run().best_policy().unwrap(), &Modules::default()).unwrap().policy;
-    let seed = Seed(trainer.run().settings().seed).stream("scoring");
-    let [best, last] = [&mut best, trainer.run().agent.policy()]
-        .map(|policy| evaluate(policy, &mut env, 100, seed).unwrap().mean_return);
+    let mut best = PolicyFile::from_bytes(trainer.state().best_policy().unwrap(), &Modules::default()).unwrap().policy;
+    let seed = Seed(trainer.state().settings().seed).stream("scoring");
+    let [best, last] =
+        [&mut best, trainer.policy()].map(|policy| evaluate(policy, &mut env, 100, seed).unwrap().mean_return);
     (best, last, summary)
 }
 

@@ -154,7 +154,7 @@ fn wrong_calls_name_their_cause_and_leave_nothing() {
 
 #[test]
 fn every_setting_refuses_nonsense_or_survives_it() {
-    for entry in &tallow_cli::ALGORITHMS {
+    for entry in tallow_cli::ALGORITHMS {
         let env = if entry.actions == "discrete" { "CartPole-v1" } else { "Pendulum-v1" };
         let job =
             Job::new(entry.name, env).preset("none").set("steps", 120).set("net_arch", vec![2]).set("eval_freq", 0);

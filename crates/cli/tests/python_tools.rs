@@ -90,6 +90,7 @@ fn onnx_runtime_returns_our_actions() {
             "uint8[2, 40, 40, 3] -> int64[]",
         ),
         ("gym:MinAtar/Breakout-v1", "bool[10, 10, 4] -> int64[]"),
+        ("gym:MinAtar/Breakout-v1 --set normalize=true", "bool[10, 10, 4] -> int64[]"),
         ("gym:samples:Counter-v0", "double[1] -> int64[]"),
         ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> float32[1, 2]"),
     ]

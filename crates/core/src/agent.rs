@@ -1,4 +1,6 @@
-use crate::{EnvSpec, Metrics, Obs, Persist, Result, Spaces, Steps};
+use std::any::Any;
+
+use crate::{EnvSpec, Error, Metrics, Obs, Persist, Result, Spaces, Steps};
 
 /// Chooses actions. This is all that evaluation and deployment need.
 pub trait Policy: Send {
@@ -9,11 +11,20 @@ pub trait Policy: Send {
     fn act(&mut self, obs: Obs<'_>, actions: &mut [f32]) -> Result<()>;
 
     /// The contents of a policy file that stands alone and names `env` as its environment.
-    fn to_bytes(&self, env: &EnvSpec) -> Result<Vec<u8>>;
+    fn to_bytes(&self, _env: &EnvSpec) -> Result<Vec<u8>> {
+        Err(Error::Input("this policy cannot be saved, as it does not implement `Policy::to_bytes`".into()))
+    }
+
+    /// As [`act`](Self::act), into a new vector.
+    fn predict(&mut self, obs: Obs<'_>) -> Result<Vec<f32>> {
+        let Spaces { obs: shown, action, .. } = self.spaces();
+        let mut actions = vec![0.0; obs.len() / shown.width().max(1) * action.width()];
+        self.act(obs, &mut actions).map(|()| actions)
+    }
 }
 
 /// Explores and learns. This is all that the training loop knows of an algorithm.
-pub trait Agent: Persist + Send {
+pub trait Agent: Any + Persist + Send {
     /// The policy learned so far. Using it does not affect training.
     fn policy(&mut self) -> &mut dyn Policy;
 
@@ -23,11 +34,14 @@ pub trait Agent: Persist + Send {
     /// Runs between [`explore`](Self::explore) and the environment's step, which `progress` already counts.
     ///
     /// An agent may start here whatever part of `learn` that step cannot change, so that a GPU works meanwhile.
+    #[doc(hidden)]
     fn learn_ahead(&mut self, _progress: Progress) -> Result<()> {
         Ok(())
     }
 
     /// Takes in the result of the last [`explore`](Self::explore), which `progress` already counts.
+    ///
+    /// The steps' actions must be the ones that it wrote.
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()>;
 
     /// Treats each lane's last step as truncated, because the environment is being reset.
@@ -38,6 +52,37 @@ pub trait Agent: Persist + Send {
 
     /// Moves the scalars gathered since the last report into `row`.
     fn report(&mut self, row: &mut Metrics);
+}
+
+/// For an algorithm that is chosen at run time.
+impl Agent for Box<dyn Agent> {
+    fn policy(&mut self) -> &mut dyn Policy {
+        (**self).policy()
+    }
+
+    fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()> {
+        (**self).explore(obs, progress, actions)
+    }
+
+    fn learn_ahead(&mut self, progress: Progress) -> Result<()> {
+        (**self).learn_ahead(progress)
+    }
+
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()> {
+        (**self).learn(steps, progress)
+    }
+
+    fn truncate_episodes(&mut self) -> Result<()> {
+        (**self).truncate_episodes()
+    }
+
+    fn updates(&self) -> u64 {
+        (**self).updates()
+    }
+
+    fn report(&mut self, row: &mut Metrics) {
+        (**self).report(row);
+    }
 }
 
 /// How far a run has come.

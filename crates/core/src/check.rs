@@ -45,6 +45,7 @@ pub fn length(what: &str, found: usize, expected: usize) -> Result<()> {
 }
 
 /// The position of the first NaN or infinity.
+#[doc(hidden)]
 pub fn first_not_finite(values: &[f32]) -> Option<usize> {
     // The first pass has no early exit, so that it vectorises.
     if values.iter().fold(true, |all, value| all & value.is_finite()) {
@@ -54,6 +55,7 @@ pub fn first_not_finite(values: &[f32]) -> Option<usize> {
 }
 
 /// The error for a `name` that is no valid `kind` of thing, with the nearest one that is.
+#[doc(hidden)]
 pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> Error {
     let typed = name.to_lowercase();
     let likeness = |candidate: &str| {

@@ -27,7 +27,7 @@ pub trait Env: Send + 'static {
     }
 
     /// The state that a checkpoint keeps. Without it, a resumed run starts a new episode.
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         None
     }
 }
@@ -37,7 +37,7 @@ pub trait Env: Send + 'static {
 pub struct Action<'a>(&'a [f32]);
 
 impl<'a> Action<'a> {
-    /// A continuous action's values, or a discrete action's index as a single number.
+    /// A continuous action's values, or a discrete action's index as a single number. There must be at least one.
     pub fn new(values: &'a [f32]) -> Self {
         Self(values)
     }
@@ -86,6 +86,7 @@ impl Status {
 
 /// The result of one step.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Outcome {
     /// The step's reward.
     pub reward: f32,
@@ -94,10 +95,17 @@ pub struct Outcome {
 }
 
 impl Outcome {
-    /// A reward, and whether the task has ended.
+    /// A reward, and whether the task has ended. A time limit is no such end: see [`truncated_if`](Self::truncated_if).
     #[inline]
     pub fn new(reward: f32, terminated: bool) -> Self {
         Self { reward, status: Status::from_flags(terminated, false) }
+    }
+
+    /// Cuts the episode off from outside, unless it has ended by itself.
+    #[inline]
+    #[must_use]
+    pub fn truncated_if(self, truncated: bool) -> Self {
+        if truncated && self.status == Status::Running { Self { status: Status::Truncated, ..self } } else { self }
     }
 }
 

@@ -64,9 +64,15 @@ impl<'a, T: Element, const N: usize> From<&'a [T; N]> for Obs<'a> {
 }
 
 /// The type of an observation's values: `u8` for pixels and `f32` for all else.
-pub trait Element: bytemuck::Pod + Default + PartialEq + Send {
+pub trait Element: sealed::Sealed + bytemuck::Pod + Default + PartialEq + Send {
     /// Labels the values with their type.
     fn wrap(values: &[Self]) -> Obs<'_>;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for f32 {}
+    impl Sealed for u8 {}
 }
 
 impl Element for f32 {
@@ -106,6 +112,11 @@ impl ObsBuffer {
         }
     }
 
+    /// The values, unless they are pixels.
+    pub fn floats(&self) -> Option<&[f32]> {
+        self.view().floats()
+    }
+
     /// Makes room for `rows` members of `space`, keeping the rows and the allocation that it has.
     pub fn resize(&mut self, space: &Space, rows: usize) {
         let len = rows * space.width();
@@ -128,6 +139,7 @@ impl ObsBuffer {
     }
 
     /// The values as bytes in memory.
+    #[doc(hidden)]
     pub fn as_bytes_mut(&mut self) -> &mut [u8] {
         match self {
             Self::Floats(values) => bytemuck::cast_slice_mut(values),

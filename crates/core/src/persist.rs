@@ -50,6 +50,12 @@ pub trait Persist {
     }
 }
 
+impl<T: Persist + ?Sized> Persist for Box<T> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        (**self).persist(archive)
+    }
+}
+
 impl<T: Persist> Persist for Option<T> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         archive.expect("optional part", &self.is_some())?;

@@ -1,5 +1,5 @@
 /// Red, green and blue.
-pub type Colour = [u8; 3];
+pub type Color = [u8; 3];
 
 /// What an environment looks like.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +28,7 @@ pub struct Scene {
 
 /// A thick line through some points.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Stroke {
     /// The points.
     pub points: Vec<[f64; 2]>,
@@ -35,8 +36,8 @@ pub struct Stroke {
     pub thickness: f64,
     /// Whether its ends are round, or else cut off square.
     pub round: bool,
-    /// Its colour.
-    pub colour: Colour,
+    /// Its color.
+    pub color: Color,
 }
 
 impl Scene {
@@ -46,20 +47,20 @@ impl Scene {
     }
 
     /// Adds a line with round ends.
-    pub fn line(mut self, points: impl IntoIterator<Item = [f64; 2]>, thickness: f64, colour: Colour) -> Self {
-        self.strokes.push(Stroke { points: points.into_iter().collect(), thickness, round: true, colour });
+    pub fn line(mut self, points: impl IntoIterator<Item = [f64; 2]>, thickness: f64, color: Color) -> Self {
+        self.strokes.push(Stroke { points: points.into_iter().collect(), thickness, round: true, color });
         self
     }
 
     /// Adds a rectangle that runs from one point to another.
-    pub fn bar(mut self, from: [f64; 2], to: [f64; 2], thickness: f64, colour: Colour) -> Self {
-        self.strokes.push(Stroke { points: vec![from, to], thickness, round: false, colour });
+    pub fn bar(mut self, from: [f64; 2], to: [f64; 2], thickness: f64, color: Color) -> Self {
+        self.strokes.push(Stroke { points: vec![from, to], thickness, round: false, color });
         self
     }
 
     /// Adds a filled circle.
-    pub fn disc(self, centre: [f64; 2], radius: f64, colour: Colour) -> Self {
-        self.line([centre, centre], 2.0 * radius, colour)
+    pub fn disc(self, centre: [f64; 2], radius: f64, color: Color) -> Self {
+        self.line([centre, centre], 2.0 * radius, color)
     }
 }
 

@@ -59,7 +59,7 @@ impl Space {
     }
 
     /// A continuous space of `width` values with the same bounds.
-    pub fn uniform(width: usize, low: f32, high: f32) -> Self {
+    pub fn bounded(width: usize, low: f32, high: f32) -> Self {
         Self::continuous(vec![low; width], vec![high; width])
     }
 
@@ -89,15 +89,21 @@ impl Space {
                 let limit = *choices as f32;
                 values.iter().fold(true, |all, &index| all & (index < limit) & (index as u32 as f32 == index))
             }
-            Self::Continuous { low, high } => values
-                .iter()
-                .zip(low.iter().zip(high).cycle())
-                .all(|(value, (low, high))| (low..=high).contains(&value)),
+            Self::Continuous { low, high } => {
+                values.len().is_multiple_of(low.len())
+                    && values
+                        .iter()
+                        .zip(low.iter().zip(high).cycle())
+                        .all(|(value, (low, high))| (low..=high).contains(&value))
+            }
             Self::Pixels(_) => false,
         }
     }
 
     /// Clips continuous actions to [-1, 1] and maps them to the bounds. Discrete ones stay as they are.
+    ///
+    /// # Panics
+    /// On bounds that [`Spaces::validate`] refuses.
     pub fn scale_from_unit(&self, actions: &mut [f32]) {
         let Self::Continuous { low, high } = self else { return };
         for (action, (&low, &high)) in actions.iter_mut().zip(low.iter().zip(high).cycle()) {

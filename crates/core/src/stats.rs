@@ -11,7 +11,7 @@ pub fn mean_and_variance(values: impl IntoIterator<Item = impl Into<f64>, IntoIt
     (mean, values.map(|value| (value.into() - mean).powi(2)).sum::<f64>() / count)
 }
 
-/// The mean and variance of each column over all rows seen so far.
+/// The mean and variance of each column over all rows seen so far. Asking for a column that it lacks panics.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunningStats {
     count: u64,

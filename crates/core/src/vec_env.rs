@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+use crate::{Error, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
 
 /// Copies of an environment, called lanes, that step together and reset themselves.
 ///
@@ -10,6 +10,7 @@ pub trait VecEnv: Send {
     fn spaces(&self) -> &Spaces;
 
     /// The number of lanes.
+    #[doc(alias = "n_envs")]
     fn lanes(&self) -> usize;
 
     /// Starts a new episode in every lane. Lane `i` draws its randomness from `seed.index(i)`.
@@ -19,6 +20,8 @@ pub trait VecEnv: Send {
     fn obs(&self) -> Obs<'_>;
 
     /// Applies one action to each lane, in the environment's units.
+    ///
+    /// The result must report finished episodes, through [`Steps::with_episodes`].
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>>;
 
     /// What the first lane looks like now, for films.
@@ -27,7 +30,7 @@ pub trait VecEnv: Send {
     }
 
     /// The state that a checkpoint keeps. Without it, a resumed run starts new episodes.
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         None
     }
 }
@@ -57,8 +60,8 @@ impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
         (**self).draw()
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
-        (**self).state()
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        (**self).saved_state()
     }
 }
 
@@ -76,12 +79,11 @@ pub struct Steps<'a> {
     pub next_obs: Obs<'a>,
     /// Whether each episode goes on.
     pub status: &'a [Status],
-    /// The episodes that this step finished.
-    pub episodes: &'a [Episode],
+    episodes: Option<&'a [Episode]>,
 }
 
 impl<'a> Steps<'a> {
-    /// Steps that report no finished episode.
+    /// Steps for a buffer or an agent. A [`VecEnv`] adds [`with_episodes`](Self::with_episodes).
     pub fn new(
         obs: impl Into<Obs<'a>>,
         action: &'a [f32],
@@ -89,12 +91,23 @@ impl<'a> Steps<'a> {
         next_obs: impl Into<Obs<'a>>,
         status: &'a [Status],
     ) -> Self {
-        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: &[] }
+        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: None }
     }
 
     /// Reports the episodes that these steps finished.
+    #[must_use]
     pub fn with_episodes(self, episodes: &'a [Episode]) -> Self {
-        Self { episodes, ..self }
+        Self { episodes: Some(episodes), ..self }
+    }
+
+    /// The episodes that these steps finished. It is an error if a lane ended and the environment reported nothing.
+    pub fn episodes(&self) -> Result<&'a [Episode]> {
+        if self.episodes.is_none() && self.status.iter().any(|status| status.ends_episode()) {
+            return Err(Error::Input(
+                "an episode ended, but `VecEnv::step` did not call `Steps::with_episodes`".into(),
+            ));
+        }
+        Ok(self.episodes.unwrap_or_default())
     }
 
     /// Checks that every field holds one row for each of `lanes`.
@@ -109,6 +122,7 @@ impl<'a> Steps<'a> {
 
 /// A finished episode, as it is scored.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Episode {
     /// The lane that played it.
     pub lane: usize,
@@ -116,4 +130,11 @@ pub struct Episode {
     pub total_reward: f64,
     /// The number of its steps.
     pub length: u64,
+}
+
+impl Episode {
+    /// An episode of `length` steps in `lane`.
+    pub fn new(lane: usize, total_reward: f64, length: u64) -> Self {
+        Self { lane, total_reward, length }
+    }
 }

@@ -50,7 +50,7 @@ impl Env for Catch {
         )
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

@@ -31,10 +31,10 @@ pub fn check_env<E: Env>(mut make: impl FnMut() -> E) -> Result<()> {
     // Saving is tried at several points, since one of them may happen to be the start of an episode.
     for steps in 1..=4 {
         (0..steps).try_for_each(|_| veteran.step().map(drop))?;
-        let Some(state) = veteran.env.state() else { break };
+        let Some(state) = veteran.env.saved_state() else { break };
         let mut heir = Player { rng: veteran.rng.clone(), ..Player::new(make())? };
         let saved = state.save()?;
-        heir.env.state().map_or(Ok(()), |state| state.restore(&saved))?;
+        heir.env.saved_state().map_or(Ok(()), |state| state.restore(&saved))?;
         require(
             veteran.agrees_with(&mut heir)?,
             "a restored copy behaved differently; `persist` leaves out some state",

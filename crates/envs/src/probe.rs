@@ -1,4 +1,4 @@
-use tallow_core::{Action, Archive, Env, Outcome, Persist, Result, Rng, Space, Spaces, Status};
+use tallow_core::{Action, Archive, Env, Outcome, Persist, Result, Rng, Space, Spaces};
 
 /// Tiny environments whose true values are known, each of which tests one part of a learner.
 ///
@@ -75,7 +75,7 @@ impl Env for Probe {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::uniform(1, 0.0, 4.0), self.action_space.clone())
+        Spaces::new(Space::bounded(1, 0.0, 4.0), self.action_space.clone())
     }
 
     fn reset(&mut self, rng: &mut Rng) {
@@ -85,13 +85,12 @@ impl Env for Probe {
     fn step(&mut self, action: Action<'_>, _: &mut Rng) -> Outcome {
         let before = self.position;
         self.position += 1;
-        let truncated_at = |limit| Status::from_flags(false, self.position >= limit);
         match self.task {
             Task::Constant => Outcome::new(1.0, true),
             Task::Delayed => Outcome::new(before as f32, before == 1),
-            Task::Endless => Outcome { reward: 1.0, status: truncated_at(5) },
+            Task::Endless => Outcome::new(1.0, false).truncated_if(self.position >= 5),
             Task::Bandit | Task::Matching => Outcome::new(self.payout(action, before), true),
-            Task::Counter => Outcome { reward: self.position as f32, status: truncated_at(4) },
+            Task::Counter => Outcome::new(self.position as f32, false).truncated_if(self.position >= 4),
         }
     }
 
@@ -99,7 +98,7 @@ impl Env for Probe {
         obs[0] = if let Task::Endless = self.task { 0.0 } else { self.position as f32 };
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

@@ -9,11 +9,14 @@ use tallow_core::{
 pub const MAX_LANES: usize = 1 << 16;
 
 /// Copies of an [`Env`], stepped one after another on the caller's thread.
+#[doc(alias = "DummyVecEnv")]
 pub struct Serial<E: Env> {
     spaces: Spaces,
     lanes: Vec<Lane<E>>,
     pub(crate) record: Record<E::Obs>,
 }
+
+tallow_core::brief_debug!(Serial<E: Env>, |this| spaces: this.spaces(), lanes: this.lanes());
 
 struct Lane<E> {
     env: E,
@@ -62,11 +65,15 @@ impl<E: Env> Serial<E> {
         Self::numbered(0..lanes, make)
     }
 
+    /// Each lane's environment.
+    pub fn envs_mut(&mut self) -> impl Iterator<Item = &mut E> {
+        self.lanes.iter_mut().map(|lane| &mut lane.env)
+    }
+
     /// The lanes with these numbers, out of a larger set.
     pub(crate) fn numbered(numbers: Range<usize>, mut make: impl FnMut() -> E) -> Result<Self> {
-        let lanes: Vec<_> = numbers
-            .map(|lane| Lane { env: make(), rng: Seed(0).rng(), episode: Episode { lane, ..Episode::default() } })
-            .collect();
+        let lanes: Vec<_> =
+            numbers.map(|lane| Lane { env: make(), rng: Seed(0).rng(), episode: Episode::new(lane, 0.0, 0) }).collect();
         let spaces = lanes[0].env.spaces();
         spaces.validate()?;
         if lanes.iter().any(|lane| lane.env.spaces() != spaces) {
@@ -149,8 +156,8 @@ impl<E: Env> VecEnv for Serial<E> {
         Ok(self.lanes[0].env.draw())
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
-        self.lanes.iter_mut().all(|lane| lane.env.state().is_some()).then_some(self)
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        self.lanes.iter_mut().all(|lane| lane.env.saved_state().is_some()).then_some(self)
     }
 }
 
@@ -162,7 +169,7 @@ impl<E: Env> Persist for Serial<E> {
             archive.value("episode length", &mut lane.episode.length)?;
             archive.slice("observation", obs)?;
             lane.env
-                .state()
+                .saved_state()
                 .ok_or_else(|| Error::Input("the environment cannot save its state".into()))?
                 .persist(archive)?;
         }

@@ -8,6 +8,7 @@ use crate::serial::{MAX_LANES, Record, Serial, check_actions, unequal_lanes};
 /// Copies of an [`Env`], spread over threads. Results and saved state equal [`Serial`]'s.
 ///
 /// Handing work to a thread takes microseconds, so this pays for slow simulators or thousands of lanes.
+#[doc(alias = "SubprocVecEnv")]
 pub struct Threaded<E: Env> {
     spaces: Spaces,
     lanes: usize,
@@ -16,6 +17,8 @@ pub struct Threaded<E: Env> {
     workers: Vec<Worker<E>>,
     record: Record<E::Obs>,
 }
+
+tallow_core::brief_debug!(Threaded<E: Env>, |this| spaces: this.spaces(), lanes: this.lanes());
 
 struct Shard<E: Env> {
     env: Serial<E>,
@@ -130,8 +133,8 @@ impl<E: Env> VecEnv for Threaded<E> {
         self.shards[0].env.draw()
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
-        self.shards.iter_mut().all(|shard| shard.env.state().is_some()).then_some(self)
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        self.shards.iter_mut().all(|shard| shard.env.saved_state().is_some()).then_some(self)
     }
 }
 

@@ -1,4 +1,4 @@
-use tallow_core::{Action, Archive, Env, Outcome, Persist, Picture, Result, Rng, Spaces, Status};
+use tallow_core::{Action, Archive, Env, Outcome, Persist, Picture, Result, Rng, Spaces};
 
 /// Truncates an environment's episodes after a number of steps.
 #[derive(Clone, Debug)]
@@ -12,6 +12,11 @@ impl<E: Env> TimeLimit<E> {
     /// Limits each episode of `env` to `max_steps`.
     pub fn new(env: E, max_steps: u64) -> Self {
         Self { env, max_steps, elapsed_steps: 0 }
+    }
+
+    /// The environment inside.
+    pub fn inner_mut(&mut self) -> &mut E {
+        &mut self.env
     }
 }
 
@@ -29,12 +34,8 @@ impl<E: Env> Env for TimeLimit<E> {
 
     #[inline]
     fn step(&mut self, action: Action<'_>, rng: &mut Rng) -> Outcome {
-        let mut outcome = self.env.step(action, rng);
         self.elapsed_steps = self.elapsed_steps.saturating_add(1);
-        if outcome.status == Status::Running && self.elapsed_steps >= self.max_steps {
-            outcome.status = Status::Truncated;
-        }
-        outcome
+        self.env.step(action, rng).truncated_if(self.elapsed_steps >= self.max_steps)
     }
 
     #[inline]
@@ -46,8 +47,8 @@ impl<E: Env> Env for TimeLimit<E> {
         self.env.draw()
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
-        self.env.state()?;
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        self.env.saved_state()?;
         Some(self)
     }
 }
@@ -55,6 +56,6 @@ impl<E: Env> Env for TimeLimit<E> {
 impl<E: Env> Persist for TimeLimit<E> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         archive.value("elapsed steps", &mut self.elapsed_steps)?;
-        self.env.state().map_or(Ok(()), |state| state.persist(archive))
+        self.env.saved_state().map_or(Ok(()), |state| state.persist(archive))
     }
 }

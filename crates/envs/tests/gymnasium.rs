@@ -83,7 +83,7 @@ fn time_limits_agree() {
                 (obs, Some(2)) => f32::from(0.1 * obs[0] + 0.3 * obs[1] + 3.0 * obs[2] + obs[3] > 0.0),
                 (_, choices) => f32::from(choices.is_some()),
             };
-            if let [episode] = env.step(&[action]).unwrap().episodes {
+            if let [episode] = env.step(&[action]).unwrap().episodes().unwrap() {
                 break episode.length;
             }
         };

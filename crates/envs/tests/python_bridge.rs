@@ -23,8 +23,9 @@ fn a_reset_is_never_a_transition_and_actions_keep_their_start() {
         let seen = [0.0, 1.0, 2.0, 2.0, 0.0].map(|action| {
             let actions = [action];
             let steps = env.step(&actions).unwrap();
-            episodes
-                .extend(steps.episodes.iter().map(|episode| (episode.total_reward, episode.length, steps.status[0])));
+            episodes.extend(
+                steps.episodes().unwrap().iter().map(|episode| (episode.total_reward, episode.length, steps.status[0])),
+            );
             [steps.obs.floats().unwrap()[0], steps.next_obs.floats().unwrap()[0], steps.reward[0]]
         });
         assert_eq!(seen, [[0.0, 1.0, -1.0], [1.0, 2.0, 0.0], [2.0, 3.0, 1.0], [3.0, 4.0, 1.0], [0.0, 1.0, -1.0]]);
@@ -147,7 +148,7 @@ fn the_learner_sees_lives_and_clipped_rewards_but_the_log_sees_the_game() {
         loop {
             let steps = env.step(&[1.0]).unwrap();
             (ends, total) = (ends + u32::from(steps.status[0].ends_episode()), total + f64::from(steps.reward[0]));
-            if let [game] = steps.episodes {
+            if let [game] = steps.episodes().unwrap() {
                 break (ends, total, game.total_reward);
             }
             // A lost life resets nothing.
@@ -165,7 +166,7 @@ fn a_game_that_is_never_served_ends_after_108_000_frames() {
     let mut env = open("atari:Breakout", json!({}), 1, 1).unwrap();
     let (length, status) = loop {
         let steps = env.step(&[0.0]).unwrap();
-        if let [game] = steps.episodes {
+        if let [game] = steps.episodes().unwrap() {
             break (game.length, steps.status[0]);
         }
     };
@@ -180,7 +181,7 @@ fn atari_continues_exactly_from_its_saved_state_or_from_a_seed() {
     for step in 0..70 {
         original.step(&[(step % 4) as f32; 2]).unwrap();
     }
-    heir.state().unwrap().restore(&original.state().unwrap().save().unwrap()).unwrap();
+    heir.saved_state().unwrap().restore(&original.saved_state().unwrap().save().unwrap()).unwrap();
     assert_same_play(&mut original, &mut heir, 400);
     original.step(&[1.0; 2]).unwrap();
     [&mut original, &mut heir].into_iter().for_each(|env| env.reset(Seed(1)).unwrap());

@@ -15,11 +15,11 @@ fn a_reset_is_never_a_transition() {
     let mut episodes = Vec::new();
     let pairs = [(); 5].map(|()| {
         let steps = env.step(&[0.0]).unwrap();
-        episodes.extend_from_slice(steps.episodes);
+        episodes.extend_from_slice(steps.episodes().unwrap());
         (steps.obs.floats().unwrap()[0], steps.next_obs.floats().unwrap()[0])
     });
     assert_eq!(pairs, [(0.0, 1.0), (1.0, 2.0), (2.0, 3.0), (3.0, 4.0), (0.0, 1.0)]);
-    assert_eq!(episodes, [Episode { lane: 0, total_reward: 10.0, length: 4 }]);
+    assert_eq!(episodes, [Episode::new(0, 10.0, 4)]);
 }
 
 #[test]
@@ -106,7 +106,7 @@ impl Env for Faulty {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::uniform(2, 0.0, if self.0 == "outside" { 3.0 } else { 1e9 }), Space::Discrete(2))
+        Spaces::new(Space::bounded(2, 0.0, if self.0 == "outside" { 3.0 } else { 1e9 }), Space::Discrete(2))
     }
 
     fn reset(&mut self, _: &mut Rng) {
@@ -124,7 +124,7 @@ impl Env for Faulty {
         obs[..if self.0 == "every value" { 1 } else { 2 }].fill(self.1 as f32);
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

@@ -6,6 +6,7 @@ use crate::simd::vectorised;
 /// The function applied to each of a layer's outputs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Activation {
     /// x.
     Identity,

@@ -103,6 +103,7 @@ impl Layer {
     /// Whether weights are stored `[units, fan_in]`, or else `[fan_in, units]`.
     ///
     /// A convolution's inputs are ordered by plane, kernel row, kernel column and channel.
+    #[doc(hidden)]
     pub fn is_output_major(&self) -> bool {
         matches!(self, Self::Dense(dense) if dense.is_output_major())
     }

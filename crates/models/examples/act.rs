@@ -7,8 +7,6 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut args = std::env::args().skip(1);
     let mut policy = PolicyFile::open(args.next().ok_or("give a policy file, then an observation")?)?.policy;
     let obs = args.map(|value| value.parse()).collect::<Result<Vec<f32>, _>>()?;
-    let mut action = vec![0.0; policy.spaces().action.width()];
-    policy.act(Obs::Floats(&obs), &mut action)?;
-    println!("{action:?}");
+    println!("{:?}", policy.predict(Obs::Floats(&obs))?);
     Ok(())
 }

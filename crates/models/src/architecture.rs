@@ -21,6 +21,7 @@ pub struct Architecture {
 
 /// A named chain of layers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Branch {
     /// The prefix of its tensors' names.
     pub name: String,
@@ -75,9 +76,9 @@ fn dense_layers(inputs: usize, widths: &[usize], activation: Activation) -> impl
 
 impl Architecture {
     /// The most layers in one chain, and the most branches.
-    pub const MAX_LAYERS: usize = 256;
+    pub(crate) const MAX_LAYERS: usize = 256;
     /// The most parameters in one layer, and the most values in one row of its input or output.
-    pub const MAX_LAYER_SIZE: usize = 1 << 30;
+    pub(crate) const MAX_LAYER_SIZE: usize = 1 << 30;
 
     /// No layers yet, for observations from `space`.
     pub fn new(space: &Space) -> Self {

@@ -12,28 +12,35 @@ pub struct Backend {
 }
 
 impl Backend {
+    /// The fastest way to use `device`.
+    pub fn new(device: Device) -> Self {
+        Self { fused: device.is_cpu(), device, captures: false }
+    }
+
     /// The CPU, with fused kernels.
     pub fn cpu() -> Self {
-        Self { device: Device::Cpu, fused: true, captures: false }
+        Self::new(Device::Cpu)
     }
 
     /// Plain candle operations on `device`. On the CPU this is the slow oracle for [`cpu`](Self::cpu).
-    pub fn plain(device: Device) -> Self {
+    pub fn unfused(device: Device) -> Self {
         Self { device, fused: false, captures: false }
     }
 
     /// A CUDA device on which updates are replayed as graphs.
     #[cfg(feature = "cuda")]
     pub fn cuda_graphs(ordinal: usize) -> Result<Self> {
-        Ok(Self { captures: true, ..Self::plain(crate::capture::open_device(ordinal)?) })
+        Ok(Self { captures: true, ..Self::unfused(crate::capture::open_device(ordinal)?) })
     }
 
     /// Plain operations on the CPU, under the rules of a captured graph. It tests that an update obeys them.
+    #[doc(hidden)]
     pub fn simulated_graphs() -> Self {
-        Self { captures: true, ..Self::plain(Device::Cpu) }
+        Self { captures: true, ..Self::unfused(Device::Cpu) }
     }
 
     /// Whether updates should go through [`Captures`](crate::Captures).
+    #[doc(hidden)]
     pub fn captures(&self) -> bool {
         self.captures
     }
@@ -44,7 +51,7 @@ impl Backend {
     }
 
     /// Whether the fused CPU kernels are in use.
-    pub fn is_fused(&self) -> bool {
+    pub(crate) fn is_fused(&self) -> bool {
         self.fused
     }
 
@@ -57,6 +64,7 @@ impl Backend {
     }
 
     /// Copies several matrices of `rows` rows to the device, in one transfer.
+    #[doc(hidden)]
     pub fn matrices<T: WithDType, const N: usize>(&self, rows: usize, parts: [&[T]; N]) -> Result<[Tensor; N]> {
         let (mut start, whole) = (0, (!self.fused).then(|| Tensor::new(parts.concat(), &self.device)).transpose()?);
         let matrix = |part: &&[T]| {
@@ -73,6 +81,7 @@ impl Backend {
     }
 
     /// Independent draws from the standard normal distribution.
+    #[doc(hidden)]
     pub fn noise(&self, shape: impl Into<Shape>, host: &mut HostInputs<'_>) -> Result<Tensor> {
         feed(Source::Noise, shape.into(), host, self)
     }

@@ -74,7 +74,7 @@ impl Encoder {
 
     /// The network's input as a tensor `[rows, inputs]`. Pixels that are not standardised stay `u8`.
     pub fn tensor(&self, obs: Obs<'_>, backend: &Backend) -> Result<Tensor> {
-        let (shape, mut features) = ((obs.len() / self.space.width(), self.space.units()), Vec::new());
+        let (shape, mut features) = ((obs.len() / self.space.width().max(1), self.space.units()), Vec::new());
         check::length("obs", obs.len(), shape.0 * self.space.width())?;
         self.encode(obs, &mut features)?;
         Ok(match obs.floats() {

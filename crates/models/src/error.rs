@@ -3,6 +3,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// An error of Tallow's or of candle's, so that `?` works on both in tensor code.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Error {
     /// A refused setting, a damaged file, a NaN, and the like.
     #[error(transparent)]

@@ -88,7 +88,7 @@ pub fn values(tensor: &Tensor) -> Result<Vec<f32>> {
 }
 
 /// Reads back the mean of a tensor's values, for a log.
-pub fn scalar(tensor: &Tensor) -> Result<f64> {
+pub fn mean_value(tensor: &Tensor) -> Result<f64> {
     Ok(tallow_core::mean_and_variance(values(tensor)?.iter().copied()).0)
 }
 

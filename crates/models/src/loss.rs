@@ -120,6 +120,7 @@ pub fn clipped_surrogate(
 
 /// Σ coefficient · mean(tensor), over up to three terms.
 pub fn sum_of_means<const N: usize>(terms: [(f64, &Tensor); N], backend: &Backend) -> Result<Tensor> {
+    const { assert!(N <= 3, "a node in candle's graph has at most three inputs") };
     if !backend.is_fused() {
         let zero = Tensor::zeros((), DType::F32, backend.device())?;
         // candle panics in the backward pass of a product with exactly 0, so such terms are scaled by a tensor.

@@ -117,6 +117,7 @@ fn apply(graph: &mut Graph, layer: &Layer, [weight, bias]: [&Tensor; 2], input: 
         Activation::Identity => output,
         Activation::Relu => graph.node("Relu", &[&output], []),
         Activation::Tanh => graph.node("Tanh", &[&output], []),
+        other => return Err(Error::Setting(format!("the activation {other:?} cannot be exported")).into()),
     })
 }
 

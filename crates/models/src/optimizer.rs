@@ -26,14 +26,14 @@ pub enum Rule {
         epsilon: f64,
     },
     /// PyTorch's RMSprop: the mean square starts at 0, and ε is added outside the root.
-    RmsProp {
+    Rmsprop {
         /// The decay of the running mean square.
         decay: f64,
         /// Added to its root.
         epsilon: f64,
     },
     /// TensorFlow's RMSprop, as in published A2C: the mean square starts at 1, and ε is added inside the root.
-    RmsPropTf {
+    RmspropTf {
         /// The decay of the running mean square.
         decay: f64,
         /// Added to it.
@@ -58,8 +58,8 @@ impl Rule {
             outer_epsilon,
         };
         match self {
-            Self::RmsProp { decay, epsilon } => plain(decay, 0.0, epsilon),
-            Self::RmsPropTf { decay, epsilon } => plain(decay, epsilon, 0.0),
+            Self::Rmsprop { decay, epsilon } => plain(decay, 0.0, epsilon),
+            Self::RmspropTf { decay, epsilon } => plain(decay, epsilon, 0.0),
             Self::Adam { beta1, beta2, epsilon } => {
                 // Both bias corrections, folded into the step size and ε.
                 let root = (1.0 - beta2.powf(step as f64)).sqrt();
@@ -85,6 +85,7 @@ impl Clock {
 
 /// What an [`Optimizer`] trains: a whole network, or a single variable.
 #[derive(Clone)]
+#[non_exhaustive]
 pub enum Trainable {
     /// Every variable of a network.
     Network(Network),
@@ -128,6 +129,8 @@ pub struct Optimizer {
     backend: Backend,
 }
 
+tallow_core::brief_debug!(Optimizer, |this| rule: this.clock.rule, steps: this.steps());
+
 impl Optimizer {
     /// An optimizer of these networks and variables, which does not clip.
     pub fn new(parts: impl IntoIterator<Item = impl Into<Trainable>>, rule: Rule, backend: &Backend) -> Result<Self> {
@@ -135,7 +138,7 @@ impl Optimizer {
         let variables: Vec<_> =
             parts.iter().flat_map(Trainable::variables).map(|variable| variable.as_tensor().clone()).collect();
         let filled = |value| Tensor::new(vec![value; variables.iter().map(Tensor::elem_count).sum()], backend.device());
-        let moments = [filled(0.0)?, filled(f32::from(matches!(rule, Rule::RmsPropTf { .. })))?];
+        let moments = [filled(0.0)?, filled(f32::from(matches!(rule, Rule::RmspropTf { .. })))?];
         let slot = |variable: &Tensor| Slot {
             variable: variable.id(),
             values: Buffer::zeros(variable.elem_count()),
@@ -159,6 +162,7 @@ impl Optimizer {
     }
 
     /// The running mean gradient and the running mean square, each over all variables in order.
+    #[doc(hidden)]
     pub fn moments(&self) -> &[Tensor; 2] {
         &self.moments
     }
@@ -178,6 +182,13 @@ impl Optimizer {
     /// On the fused backend a NaN or infinity in the loss, a gradient or a weight is an error. Other
     /// backends read nothing back; there it shows when the network next acts or is saved.
     pub fn minimize(&mut self, loss: &Tensor, learning_rate: f64) -> Result<()> {
+        // While a graph is captured the rate is NaN, and the real one comes as a feed.
+        tallow_core::check::require(
+            "learning_rate",
+            learning_rate,
+            learning_rate >= 0.0 || learning_rate.is_nan(),
+            "0 or more",
+        )?;
         if self.backend.is_fused() {
             self.step_fused(loss, learning_rate)
         } else {

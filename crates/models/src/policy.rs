@@ -18,14 +18,22 @@ pub struct NetworkPolicy {
     outputs: Vec<f32>,
 }
 
+tallow_core::brief_debug!(NetworkPolicy, |this| spaces: this.spaces, network: this.network);
+
 impl NetworkPolicy {
     /// A policy that acts with `network`, and so follows its training.
     pub fn new(spaces: &Spaces, encoder: Encoder, network: &Network, squashed: bool) -> Result<Self> {
         spaces.validate()?;
         let architecture = network.architecture();
-        let enough_outputs = architecture.outputs().next().is_some_and(|outputs| outputs >= spaces.action.units());
+        // Outputs beyond a continuous action's hold its spread. Beyond discrete ones they would be misread.
+        let outputs = architecture.outputs().next().unwrap_or(0);
+        let enough_outputs =
+            spaces.action.choices().map_or(outputs >= spaces.action.width(), |choices| outputs == choices);
         if architecture.inputs != spaces.obs.units() || architecture.side_inputs != 0 || !enough_outputs {
-            return Err(Error::Setting(format!("the network does not fit {spaces}")).into());
+            return Err(Error::Setting(format!(
+                "the network, whose first branch has {outputs} outputs, does not fit {spaces}"
+            ))
+            .into());
         }
         Ok(Self {
             spaces: spaces.clone(),
@@ -67,7 +75,7 @@ impl Policy for NetworkPolicy {
         check::length("actions", actions.len(), outputs.len() * width)?;
         for (action, output) in actions.chunks_exact_mut(width).zip(outputs) {
             match choices {
-                Some(choices) => action[0] = argmax(&output[..choices]) as f32,
+                Some(_) => action[0] = argmax(output) as f32,
                 None if squashed => action.iter_mut().zip(output).for_each(|(action, output)| *action = output.tanh()),
                 None => action.copy_from_slice(&output[..width]),
             }

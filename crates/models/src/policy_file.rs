@@ -28,6 +28,7 @@ struct Description {
 }
 
 /// The contents of a `policy.safetensors` or `best.safetensors`.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct PolicyFile {
     /// The policy, on the CPU.
@@ -68,7 +69,7 @@ impl PolicyFile {
     }
 
     /// Reads what [`Policy::to_bytes`](crate::Policy::to_bytes) wrote.
-    pub fn from_bytes(bytes: &[u8], modules: &Modules) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], modules: &Modules) -> tallow_core::Result<Self> {
         let description = read_description(bytes)?;
         let mut tensors = HashMap::new();
         for (name, view) in
@@ -76,19 +77,19 @@ impl PolicyFile {
         {
             let values: Vec<f32> = view.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();
             if view.dtype() != Dtype::F32 || values.is_empty() || check::first_not_finite(&values).is_some() {
-                return Err(malformed(format_args!("the tensor {name:?} is not made of finite 32-bit floats")).into());
+                return Err(malformed(format_args!("the tensor {name:?} is not made of finite 32-bit floats")));
             }
-            tensors.insert(name.to_string(), Tensor::from_vec(values, view.shape(), &Device::Cpu)?);
+            tensors.insert(name.to_string(), Tensor::from_vec(values, view.shape(), &Device::Cpu).map_err(malformed)?);
         }
 
         let Description { env, spaces, network, custom_modules, squashed, normalizer, .. } = description;
         if let Some(chain) = custom_modules.iter().find(|chain| !modules.replaces(chain)) {
             let advice = "open it from Rust with `PolicyFile::open_with` and that module's builder";
-            return Err(Error::Format(format!("the policy's {chain:?} is a custom module; {advice}")).into());
+            return Err(Error::Format(format!("the policy's {chain:?} is a custom module; {advice}")));
         }
         let fits = |stats: &RunningStats| spaces.obs.choices().is_none() && stats.width() == spaces.obs.width();
         if !normalizer.as_ref().is_none_or(fits) {
-            return Err(malformed("the normaliser does not fit the observations").into());
+            return Err(malformed("the normaliser does not fit the observations"));
         }
         let network = Network::from_tensors(network, &tensors, &Backend::cpu(), modules).map_err(malformed)?;
         let policy = NetworkPolicy::new(&spaces, Encoder::with_stats(&spaces.obs, normalizer), &network, squashed)

@@ -13,7 +13,7 @@ use tallow_models::*;
 const ACTIVATIONS: [Activation; 3] = [Activation::Relu, Activation::Tanh, Activation::Identity];
 
 fn mlp(inputs: usize, hidden: &[usize], outputs: usize) -> Architecture {
-    Architecture::new(&Space::uniform(inputs, 0.0, 1.0)).branch("head", hidden, Activation::Tanh, outputs)
+    Architecture::new(&Space::bounded(inputs, 0.0, 1.0)).branch("head", hidden, Activation::Tanh, outputs)
 }
 
 /// The outputs of the first `N` branches, then the gradients of a random loss for every weight and input.
@@ -57,7 +57,7 @@ fn with_random_heads(architecture: Architecture, rng: &mut Rng) -> Architecture 
 fn dense_networks_agree_on_awkward_shapes() {
     for case in 0..80 {
         let mut rng = Seed(case).rng();
-        let architecture = with_random_heads(Architecture::new(&Space::uniform(1 + rng.below(20), 0.0, 1.0)), &mut rng);
+        let architecture = with_random_heads(Architecture::new(&Space::bounded(1 + rng.below(20), 0.0, 1.0)), &mut rng);
         let (rows, name) = ([1, 2, 5, 31, 33, 100, 301][rng.below(7)], format!("case {case}"));
         assert_backends_agree(&name, |backend| outputs_and_gradients::<2>(&architecture, rows, false, backend));
         assert_backends_agree(&name, |backend| outputs_and_gradients::<1>(&architecture, rows, false, backend));
@@ -181,7 +181,7 @@ fn initial_weights_are_seeded_and_have_the_promised_form() {
 fn a_target_shares_no_memory_and_follows_at_its_rate() {
     for backend in backends() {
         let online = Network::new(mlp(2, &[3], 1), &Init::Uniform, Seed(0), &backend).unwrap();
-        let (target, first) = (online.copy().unwrap(), |network: &Network| network.tensors().unwrap().remove(0).1);
+        let (target, first) = (online.deep_copy().unwrap(), |network: &Network| network.tensors().unwrap().remove(0).1);
         let before = first(&online);
         online
             .load(
@@ -199,9 +199,9 @@ fn a_target_shares_no_memory_and_follows_at_its_rate() {
 #[test]
 fn first_steps_have_their_worked_sizes() {
     let cases = [
-        (Rule::RmsProp { decay: 0.99, epsilon: 1e-5 }, None, 6.993e-3, 0.1),
-        (Rule::RmsPropTf { decay: 0.99, epsilon: 1e-5 }, None, 7.035e-5, 0.1),
-        (Rule::RmsPropTf { decay: 0.99, epsilon: 1e-5 }, Some(0.05), 3.5175e-5, 0.05),
+        (Rule::Rmsprop { decay: 0.99, epsilon: 1e-5 }, None, 6.993e-3, 0.1),
+        (Rule::RmspropTf { decay: 0.99, epsilon: 1e-5 }, None, 7.035e-5, 0.1),
+        (Rule::RmspropTf { decay: 0.99, epsilon: 1e-5 }, Some(0.05), 3.5175e-5, 0.05),
         (Rule::adam(1e-8), None, 7e-4, 0.01),
     ];
     for backend in backends() {
@@ -260,7 +260,7 @@ fn a_users_module_is_seeded_trained_and_needed_to_load() {
         Ok(candle_nn::func(move |input| linear.forward(&input.sin()?)))
     });
     let build = || Network::with_modules(mlp(1, &[], 2), &Init::Uniform, Seed(0), &Backend::cpu(), &modules).unwrap();
-    let (network, spaces) = (build(), Spaces::new(Space::uniform(1, 0.0, 1.0), Space::uniform(2, -1.0, 1.0)));
+    let (network, spaces) = (build(), Spaces::new(Space::bounded(1, 0.0, 1.0), Space::bounded(2, -1.0, 1.0)));
     let policy =
         |network: &Network| NetworkPolicy::new(&spaces, Encoder::new(&spaces.obs, false), network, true).unwrap();
     let bytes = |network: &Network| policy(network).to_bytes(&EnvSpec::default()).unwrap();

@@ -7,7 +7,7 @@ use tallow_models::*;
 
 /// A policy whose observations lie near 1,000.
 fn policy() -> NetworkPolicy {
-    let spaces = Spaces::new(Space::uniform(1, f32::NEG_INFINITY, f32::INFINITY), Space::continuous([0.0], [10.0]));
+    let spaces = Spaces::new(Space::bounded(1, f32::NEG_INFINITY, f32::INFINITY), Space::continuous([0.0], [10.0]));
     let architecture = Architecture::new(&spaces.obs).branch("actor", &[3], Activation::Tanh, 1);
     let mut encoder = Encoder::new(&spaces.obs, true);
     encoder.observe(Obs::Floats(&[990.0, 1_010.0]));
@@ -20,7 +20,7 @@ fn policy() -> NetworkPolicy {
     .unwrap()
 }
 
-fn open(bytes: &[u8]) -> Result<PolicyFile> {
+fn open(bytes: &[u8]) -> CoreResult<PolicyFile> {
     PolicyFile::from_bytes(bytes, &Modules::default())
 }
 
@@ -85,4 +85,18 @@ fn observations_of_the_wrong_kind_are_errors() {
         Obs::Floats(&[0.0, 0.0, 1.0, 1.0, 0.0, 0.0])
     );
     assert!(one_hot.encode(Obs::Floats(&[3.0]), &mut Vec::new()).is_err());
+}
+
+#[test]
+fn each_pixel_is_standardised_by_its_own_statistics_in_a_loaded_policy_too() {
+    let spaces = Spaces::new(Space::Pixels(Pixels { frames: 1, height: 1, width: 3, channels: 1 }), Space::Discrete(2));
+    let architecture = Architecture::new(&spaces.obs).branch("q", &[], Activation::Relu, 2);
+    let network = Network::new(architecture, &Init::Uniform, Seed(0), &Backend::cpu()).unwrap();
+    let mut encoder = Encoder::new(&spaces.obs, true);
+    // The means are 20, 100 and 87, and the deviations 10, 100 and 0.
+    encoder.observe(Obs::Pixels(&[10, 0, 87, 30, 200, 87]));
+    let bytes = NetworkPolicy::new(&spaces, encoder, &network, false).unwrap().to_bytes(&EnvSpec::default()).unwrap();
+    let obs = Obs::Pixels(&[40, 50, 87, 0, 100, 88]);
+    let input = open(&bytes).unwrap().policy.encoder.tensor(obs, &Backend::cpu()).unwrap();
+    assert_eq!(input.to_vec2::<f32>().unwrap(), [[2.0, -0.5, 0.0], [-2.0, 0.0, 10.0]]);
 }

@@ -8,8 +8,7 @@ const CELLS: usize = 10;
 
 fn main() -> Result<()> {
     let spaces = Spaces::new(Space::Discrete(CELLS + 1), Space::Discrete(2));
-    let settings =
-        ReplaySettings { sampling: Sampling::Proportional, n_steps: 2, gamma: 0.9, ..ReplaySettings::new(10_000) };
+    let settings = ReplaySettings::new(10_000).with_returns(2, 0.9).with_sampling(Sampling::Proportional);
     let mut replay = Replay::new(&spaces, settings)?;
     let (mut rng, mut batch) = (Seed(0).rng(), Batch::default());
     let (mut q, mut cell) = ([[0.0_f32; 2]; CELLS + 1], 0);
@@ -32,7 +31,7 @@ fn main() -> Result<()> {
 
         replay.set_importance_exponent(0.4 + 0.6 * f64::from(step) / 5_000.0)?;
         replay.sample(8, &mut rng, &mut batch)?;
-        let (obs, next_obs) = (batch.obs.view().floats().unwrap(), batch.next_obs.view().floats().unwrap());
+        let (obs, next_obs) = (batch.obs.floats().unwrap(), batch.next_obs.floats().unwrap());
         let mut errors = [0.0; 8];
         for row in 0..batch.len() {
             let [left, right] = q[next_obs[row] as usize];

@@ -121,7 +121,7 @@ mod tests {
     #[test]
     fn each_image_is_stored_once_however_often_the_ring_wraps() {
         let pixels = Pixels { frames: 4, height: 1, width: 1_000, channels: 1 };
-        let settings = ReplaySettings { n_steps: 3, ..ReplaySettings::new(100) };
+        let settings = ReplaySettings::new(100).with_returns(3, 0.99);
         let mut replay = Replay::new(&Spaces::new(Space::Pixels(pixels), Space::Discrete(2)), settings).unwrap();
         let stack =
             |newest: usize| (0..4).flat_map(|age| [(newest + age).saturating_sub(3) as u8; 1_000]).collect::<Vec<_>>();

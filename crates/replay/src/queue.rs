@@ -34,7 +34,7 @@ impl Layout {
 /// Turns steps into n-step transitions, which are then taken out oldest first.
 ///
 /// Each step starts exactly one transition. Those in an episode's tail span fewer than n steps.
-pub struct Queue {
+pub struct NStepQueue {
     spaces: Spaces,
     pub(crate) layout: Layout,
     horizon: usize,
@@ -46,6 +46,8 @@ pub struct Queue {
     taken: u64,
 }
 
+tallow_core::brief_debug!(NStepQueue, |this| horizon: this.horizon, len: this.len());
+
 #[derive(Default)]
 struct Lane {
     /// Entries whose return is not complete.
@@ -54,7 +56,7 @@ struct Lane {
     latest: Vec<u32>,
 }
 
-impl Queue {
+impl NStepQueue {
     /// The `horizon` at which every return runs to the end of its episode.
     pub const WHOLE_EPISODE: usize = usize::MAX;
 
@@ -226,7 +228,7 @@ impl Queue {
     }
 }
 
-impl Persist for Queue {
+impl Persist for NStepQueue {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         self.persist_with(archive, &[])
     }

@@ -2,7 +2,7 @@ use tallow_core::{Archive, Error, Persist, Result, Rng, Spaces, Steps, check};
 
 use crate::priorities::Priorities;
 use crate::slab::Slab;
-use crate::{Batch, Queue, ReplaySettings};
+use crate::{Batch, NStepQueue, ReplaySettings};
 
 const WORDS_PER_CACHE_LINE: usize = 16;
 
@@ -12,7 +12,7 @@ const WORDS_PER_CACHE_LINE: usize = 16;
 /// error leaves the buffer as it was.
 pub struct Replay {
     settings: ReplaySettings,
-    queue: Queue,
+    queue: NStepQueue,
     /// Transition `id` lives in slot `id % capacity`, all its fields side by side.
     rows: Slab<u32>,
     next_id: u64,
@@ -22,6 +22,8 @@ pub struct Replay {
     fresh_priorities: Vec<f32>,
 }
 
+tallow_core::brief_debug!(Replay, |this| settings: this.settings, len: this.len());
+
 impl Replay {
     /// The most rows in one sample.
     pub const MAX_BATCH_SIZE: usize = 1 << 24;
@@ -29,7 +31,7 @@ impl Replay {
     /// An empty buffer. It takes up memory only as it fills.
     pub fn new(spaces: &Spaces, settings: ReplaySettings) -> Result<Self> {
         settings.validate()?;
-        let queue = Queue::new(spaces, settings.lanes, settings.n_steps, settings.gamma)?;
+        let queue = NStepQueue::new(spaces, settings.lanes, settings.n_steps, settings.gamma)?;
         Ok(Self {
             rows: Slab::new(settings.capacity.saturating_mul(queue.layout.row()))?,
             priorities: Priorities::new(&settings)?,
@@ -100,6 +102,7 @@ impl Replay {
     ///
     /// Otherwise it returns false, and leaves `rng` and `batch` alone. That is always so under priorities, and
     /// with n-step returns until the buffer is full.
+    #[doc(hidden)]
     pub fn sample_ahead(&mut self, size: usize, rng: &mut Rng, batch: &mut Batch) -> Result<bool> {
         check::count("batch_size", size, Self::MAX_BATCH_SIZE)?;
         let (ReplaySettings { capacity, lanes, n_steps, .. }, len) = (self.settings, self.len());
@@ -166,7 +169,7 @@ impl Replay {
     }
 
     fn store_finished(&mut self) {
-        let (Queue { ready, frames, layout, .. }, capacity) = (&mut self.queue, self.settings.capacity as u64);
+        let (NStepQueue { ready, frames, layout, .. }, capacity) = (&mut self.queue, self.settings.capacity as u64);
         for row in ready.chunks_exact(layout.row()) {
             let slot = (self.next_id % capacity) as usize;
             let place = &mut self.rows[slot * row.len()..][..row.len()];

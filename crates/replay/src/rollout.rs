@@ -5,7 +5,7 @@ use tallow_core::{Archive, Obs, ObsBuffer, Persist, Result, Space, Spaces, Statu
 /// ```
 /// use tallow_replay::{Rollout, Space, Spaces, Status, Steps};
 ///
-/// let mut rollout = Rollout::new(&Spaces::new(Space::uniform(1, 0.0, 9.0), Space::Discrete(2)), 1)?;
+/// let mut rollout = Rollout::new(&Spaces::new(Space::bounded(1, 0.0, 9.0), Space::Discrete(2)), 1)?;
 /// rollout.push(&Steps::new(&[0.0], &[1.0], &[1.0], &[1.0], &[Status::Running]))?;
 /// // A critic values `rollout.obs()` at 2 and `rollout.final_obs()` at 4: 1 + 0.5·4 − 2.
 /// assert_eq!(rollout.advantages(rollout.reward(), &[2.0], &[4.0], 0.5, 0.95)?, [1.0]);
@@ -20,6 +20,8 @@ pub struct Rollout {
     status: Vec<Status>,
     final_obs: ObsBuffer,
 }
+
+tallow_core::brief_debug!(Rollout, |this| len: this.len());
 
 impl Rollout {
     /// An empty rollout of `lanes` environments.
@@ -115,6 +117,8 @@ impl Rollout {
         check::length("rewards", rewards.len(), self.len())?;
         check::length("values", values.len(), self.len())?;
         check::length("final_values", final_values.len(), self.final_rows())?;
+        check::fraction("gamma", gamma)?;
+        check::fraction("gae_lambda", lambda)?;
         let (gamma, decay) = (gamma as f32, (gamma * lambda) as f32);
         let (mut advantages, mut finals_left, last_step) =
             (vec![0.0; self.len()], final_values.len(), self.last_step());

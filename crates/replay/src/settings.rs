@@ -23,6 +23,7 @@ pub enum Sampling {
 
 /// What a [`Replay`](crate::Replay) stores and how it samples.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct ReplaySettings {
     /// The most transitions kept, over all lanes.
     pub capacity: usize,
@@ -59,6 +60,26 @@ impl ReplaySettings {
         }
     }
 
+    /// Takes a step of this many environments in each push.
+    pub fn with_lanes(self, lanes: usize) -> Self {
+        Self { lanes, ..self }
+    }
+
+    /// Sums up to `n_steps` rewards into each transition, discounted by `gamma`.
+    pub fn with_returns(self, n_steps: usize, gamma: f64) -> Self {
+        Self { n_steps, gamma, ..self }
+    }
+
+    /// Chooses transitions this way.
+    pub fn with_sampling(self, sampling: Sampling) -> Self {
+        Self { sampling, ..self }
+    }
+
+    /// Uses this α and ε, if sampling is by priority.
+    pub fn with_priorities(self, priority_exponent: f64, priority_epsilon: f64) -> Self {
+        Self { priority_exponent, priority_epsilon, ..self }
+    }
+
     /// About how many bytes a full buffer takes, if images follow one another in long episodes.
     pub fn estimated_bytes(&self, spaces: &Spaces) -> f64 {
         let frame = if let Space::Pixels(pixels) = spaces.obs { pixels.frame_len() + 8 } else { 0 };
@@ -75,6 +96,8 @@ impl ReplaySettings {
     pub fn validate(&self) -> Result<()> {
         check::count("capacity", self.capacity, Self::MAX_CAPACITY)?;
         check::count("n_steps", self.n_steps, Self::MAX_N_STEPS)?;
+        check::count("lanes", self.lanes, Space::MAX_SIZE)?;
+        check::fraction("gamma", self.gamma)?;
         check::fraction("priority_exponent", self.priority_exponent)?;
         let epsilon = self.priority_epsilon;
         check::require("priority_epsilon", epsilon, (1e-30..=1e30).contains(&epsilon), "between 1e-30 and 1e30")

@@ -23,6 +23,8 @@ pub struct SumTree {
     levels: Vec<Slab<[f64; FANOUT]>>,
 }
 
+tallow_core::brief_debug!(SumTree, |this| total: this.total());
+
 fn sum(node: &[f64; FANOUT]) -> f64 {
     ((node[0] + node[4]) + (node[2] + node[6])) + ((node[1] + node[5]) + (node[3] + node[7]))
 }

@@ -3,7 +3,7 @@
 use tallow_replay::*;
 
 fn spaces() -> Spaces {
-    Spaces::new(Space::uniform(1, 0.0, 1e6), Space::Discrete(2))
+    Spaces::new(Space::bounded(1, 0.0, 1e6), Space::Discrete(2))
 }
 
 fn push(replay: &mut Replay) {
@@ -11,7 +11,7 @@ fn push(replay: &mut Replay) {
 }
 
 fn filled(sampling: Sampling, priority_exponent: f64, capacity: usize, priorities: &[f32]) -> Replay {
-    let settings = ReplaySettings { sampling, priority_exponent, ..ReplaySettings::new(capacity) };
+    let settings = ReplaySettings::new(capacity).with_sampling(sampling).with_priorities(priority_exponent, 1e-6);
     let mut replay = Replay::new(&spaces(), settings).unwrap();
     priorities.iter().for_each(|_| push(&mut replay));
     replay.update_priorities(&(0..priorities.len() as u64).collect::<Vec<_>>(), priorities).unwrap();
@@ -167,13 +167,8 @@ fn bad_input_is_an_error_that_changes_nothing() {
 fn cliffwalk_updates(sampling: Sampling, seed: u64) -> u32 {
     const STATES: usize = 10;
     let gamma = 1.0 - 1.0 / STATES as f64;
-    let settings = ReplaySettings {
-        sampling,
-        gamma,
-        priority_exponent: 1.0,
-        priority_epsilon: 1e-4,
-        ..ReplaySettings::new(2 << STATES)
-    };
+    let settings =
+        ReplaySettings::new(2 << STATES).with_returns(1, gamma).with_sampling(sampling).with_priorities(1.0, 1e-4);
     let mut replay = Replay::new(&spaces(), settings).unwrap();
     for sequence in 0..1_usize << STATES {
         // Action 1 goes on and action 0 falls off; only the last step onwards pays.

@@ -17,7 +17,7 @@ struct Transition {
 }
 
 fn floats() -> Spaces {
-    Spaces::new(Space::uniform(1, 0.0, 255.0), Space::Discrete(100))
+    Spaces::new(Space::bounded(1, 0.0, 255.0), Space::Discrete(100))
 }
 
 fn stacks(frames: usize, width: usize) -> Spaces {
@@ -60,7 +60,7 @@ fn play(replay: &mut Replay, rewards: &[f32], end: Status) {
 fn an_episode_tail_has_shorter_returns() {
     for (end, discounts) in [(Truncated, [0.125, 0.125, 0.25, 0.5]), (Terminated, [0.125, 0.0, 0.0, 0.0])] {
         for (sampling, (capacity, lanes)) in SAMPLINGS.into_iter().flat_map(|kind| [(kind, (9, 1)), (kind, (5, 2))]) {
-            let settings = ReplaySettings { lanes, n_steps: 3, gamma: 0.5, sampling, ..ReplaySettings::new(capacity) };
+            let settings = ReplaySettings::new(capacity).with_lanes(lanes).with_returns(3, 0.5).with_sampling(sampling);
             let mut replay = Replay::new(&floats(), settings).unwrap();
             play(&mut replay, &[1.0, 2.0, 4.0, 8.0], end);
             assert_eq!(replay.len(), capacity.min(4 * lanes));
@@ -76,7 +76,7 @@ fn an_episode_tail_has_shorter_returns() {
 #[test]
 fn a_tail_is_stored_once() {
     for n_steps in [1, 3] {
-        let mut replay = Replay::new(&floats(), ReplaySettings { n_steps, ..ReplaySettings::new(99) }).unwrap();
+        let mut replay = Replay::new(&floats(), ReplaySettings::new(99).with_returns(n_steps, 0.99)).unwrap();
         [1, 2, 4].into_iter().for_each(|length| play(&mut replay, &vec![1.0; length], Terminated));
         replay.truncate_episodes();
         assert_eq!(replay.len(), 7);
@@ -153,12 +153,13 @@ fn random_play_matches_a_naive_buffer_through_wrap_around_and_restores() {
         let spaces = if pixels {
             stacks(frames, frame_len)
         } else {
-            Spaces::new(Space::uniform(frames * frame_len, 0.0, 9.0), Space::Discrete(100))
+            Spaces::new(Space::bounded(frames * frame_len, 0.0, 9.0), Space::Discrete(100))
         };
         let sampling = SAMPLINGS[case as usize % 3];
-        let settings = ReplaySettings { lanes, n_steps, gamma: 0.5, sampling, ..ReplaySettings::new(capacity) };
+        let settings =
+            ReplaySettings::new(capacity).with_lanes(lanes).with_returns(n_steps, 0.5).with_sampling(sampling);
         let (mut replay, mut queue) =
-            (Replay::new(&spaces, settings).unwrap(), Queue::new(&spaces, lanes, n_steps, 0.5).unwrap());
+            (Replay::new(&spaces, settings).unwrap(), NStepQueue::new(&spaces, lanes, n_steps, 0.5).unwrap());
         let (mut naive, mut current, mut batch) =
             (Naive::default(), vec![vec![0; frames * frame_len]; lanes], Batch::default());
 
@@ -186,7 +187,7 @@ fn random_play_matches_a_naive_buffer_through_wrap_around_and_restores() {
             if rng.chance(0.1) {
                 let saved = (replay.save().unwrap(), queue.save().unwrap());
                 (replay, queue) =
-                    (Replay::new(&spaces, settings).unwrap(), Queue::new(&spaces, lanes, n_steps, 0.5).unwrap());
+                    (Replay::new(&spaces, settings).unwrap(), NStepQueue::new(&spaces, lanes, n_steps, 0.5).unwrap());
                 replay.restore(&saved.0).unwrap();
                 queue.restore(&saved.1).unwrap();
             }
@@ -210,7 +211,7 @@ fn random_play_matches_a_naive_buffer_through_wrap_around_and_restores() {
 fn a_sample_taken_ahead_is_the_one_that_follows_the_push() {
     for (sampling, n_steps, lanes) in SAMPLINGS.into_iter().flat_map(|kind| [(kind, 1, 1), (kind, 1, 3), (kind, 4, 2)])
     {
-        let settings = ReplaySettings { lanes, n_steps, sampling, ..ReplaySettings::new(50) };
+        let settings = ReplaySettings::new(50).with_lanes(lanes).with_returns(n_steps, 0.99).with_sampling(sampling);
         let (mut replay, mut rng, mut taken) = (Replay::new(&floats(), settings).unwrap(), Seed(0).rng(), 0);
         for time in 0..500 {
             let (mut early_rng, [mut early, mut late]) = (rng.clone(), <[Batch; 2]>::default());
@@ -231,7 +232,8 @@ fn a_sample_taken_ahead_is_the_one_that_follows_the_push() {
 
 #[test]
 fn whole_episode_returns_wait_for_the_end() {
-    let (mut queue, mut batch) = (Queue::new(&floats(), 1, Queue::WHOLE_EPISODE, 0.5).unwrap(), Batch::default());
+    let (mut queue, mut batch) =
+        (NStepQueue::new(&floats(), 1, NStepQueue::WHOLE_EPISODE, 0.5).unwrap(), Batch::default());
     for (reward, status) in [(1.0, Running), (2.0, Running), (4.0, Running), (8.0, Terminated)] {
         assert!(queue.is_empty() && queue.take(1, &mut batch).is_err());
         queue.push(&Steps::new(&[0.0], &[0.0], &[reward], &[0.0], &[status])).unwrap();
@@ -244,7 +246,7 @@ fn whole_episode_returns_wait_for_the_end() {
 fn a_warm_buffer_allocates_nothing() {
     for (sampling, spaces) in SAMPLINGS.into_iter().flat_map(|kind| [(kind, floats()), (kind, stacks(2, 1))]) {
         let mut replay =
-            Replay::new(&spaces, ReplaySettings { n_steps: 3, sampling, ..ReplaySettings::new(50) }).unwrap();
+            Replay::new(&spaces, ReplaySettings::new(50).with_returns(3, 0.99).with_sampling(sampling)).unwrap();
         let (mut rng, mut batch) = (Seed(0).rng(), Batch::default());
         let mut work = || {
             for time in 0..250_u8 {

@@ -25,6 +25,7 @@ pub struct Scores {
 /// Plays `episodes` episodes with the policy's best actions.
 ///
 /// Each lane plays a fixed share. Taking the first episodes to finish would favour short ones.
+/// An episode that reaches 108,000 steps is scored as it stands.
 pub fn evaluate(policy: &mut dyn Policy, env: &mut dyn VecEnv, episodes: usize, seed: Seed) -> Result<Scores> {
     check::count("episodes", episodes, RunSettings::MAX_EVAL_EPISODES)?;
     check_fit(policy, env)?;
@@ -61,7 +62,7 @@ fn play_round(
         for ((total, length), &reward) in open.iter_mut().zip(steps.reward) {
             (*total, *length) = (*total + f64::from(reward), *length + 1);
         }
-        for episode in steps.episodes {
+        for episode in steps.episodes()? {
             if let Some(owed @ 1..) = owed.get_mut(episode.lane) {
                 (*owed, open[episode.lane]) = (*owed - 1, (0.0, 0));
                 played.push((episode.total_reward, episode.length));

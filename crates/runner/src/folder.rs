@@ -72,8 +72,8 @@ impl RunFolder {
     }
 
     /// The summary of the run in `path`, if it has ended.
-    pub fn summary(path: &Path) -> Result<Option<Summary>> {
-        let path = path.join(Self::SUMMARY);
+    pub fn summary(path: impl AsRef<Path>) -> Result<Option<Summary>> {
+        let path = path.as_ref().join(Self::SUMMARY);
         match fs::read(&path) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
             read => serde_json::from_slice(&read.in_file(&path)?)

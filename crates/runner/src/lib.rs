@@ -1,19 +1,4 @@
-//! The training loop, with evaluation, logs and checkpoints. It knows agents only through [`Agent`].
-//!
-//! ```no_run
-//! use tallow_runner::{Agent, ProgressBar, RunFolder, RunSettings, Trainer, VecEnv};
-//!
-//! fn train(env: impl VecEnv + 'static, eval_env: impl VecEnv + 'static, agent: impl Agent + 'static) -> tallow_runner::Result<()> {
-//!     let summary = Trainer::new(env, agent, RunSettings::new(100_000))?
-//!         .evaluate_on(eval_env)?
-//!         // This starts a run, or resumes the one that the folder holds.
-//!         .in_folder(RunFolder::open_or_create("runs/first")?)
-//!         .observed_by(ProgressBar::default())
-//!         .train()?;
-//!     println!("{:?}", summary.best_return);
-//!     Ok(())
-//! }
-//! ```
+#![doc = include_str!("../README.md")]
 
 mod checkpoint;
 mod evaluation;
@@ -24,12 +9,16 @@ mod settings;
 mod summary;
 mod trainer;
 
-pub use checkpoint::CHECKPOINT_VERSION;
-pub use evaluation::{MAX_EVALUATION_STEPS, Scores, check_fit, evaluate};
-pub use folder::{RunFolder, write_atomically};
+pub use evaluation::{Scores, evaluate};
+pub use folder::RunFolder;
 pub use observer::{Observer, Run};
 pub use observers::ProgressBar;
 pub use settings::RunSettings;
 pub use summary::{Ending, Summary};
-pub use tallow_core::{Agent, Archive, Auto, EnvSpec, Episode, Error, Metrics, Policy, Progress, Result, Seed, VecEnv};
+pub use tallow_core::{
+    self, Agent, Archive, Auto, EnvSpec, Episode, Error, Metrics, Obs, Persist, Picture, Pixels, Policy, Progress,
+    Result, Seed, Space, Spaces, Status, Steps, VecEnv,
+};
 pub use trainer::Trainer;
+#[doc(hidden)]
+pub use {evaluation::check_fit, folder::write_atomically};

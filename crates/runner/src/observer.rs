@@ -1,8 +1,9 @@
+use std::any::Any;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use tallow_core::{Agent, Archive, EnvSpec, Episode, Metrics, Persist, Progress, Result, mean_and_variance};
+use tallow_core::{Agent, Archive, EnvSpec, Episode, Metrics, Persist, Policy, Progress, Result, mean_and_variance};
 
 use crate::{Ending, RunFolder, RunSettings, Summary};
 
@@ -11,6 +12,7 @@ const RECENT_EPISODES: usize = 100;
 /// Watches a run, and may add to its logs or stop it.
 ///
 /// A closure `FnMut(&mut Run) -> Result<()>` is an observer.
+#[doc(alias = "callback")]
 pub trait Observer: Send {
     /// Runs once before the first step, after any checkpoint has been restored.
     fn start(&mut self, _run: &mut Run) -> Result<()> {
@@ -19,6 +21,11 @@ pub trait Observer: Send {
 
     /// Runs after each vector step and the learning that followed it.
     fn after_step(&mut self, run: &mut Run) -> Result<()>;
+
+    /// Runs after each row of the logs is complete, with the agent's and the evaluation's scalars in [`Run::row`].
+    fn after_row(&mut self, _run: &Run) -> Result<()> {
+        Ok(())
+    }
 
     /// Runs once when the run has ended or been interrupted.
     fn finish(&mut self, _run: &mut Run) -> Result<()> {
@@ -39,10 +46,9 @@ impl<F: FnMut(&mut Run) -> Result<()> + Send> Observer for F {
 
 /// A run in progress, as observers see it.
 pub struct Run {
-    /// The agent.
-    pub agent: Box<dyn Agent>,
     /// Scalars for this step. If any are recorded, they become a row of the logs.
     pub row: Metrics,
+    pub(crate) agent: Box<dyn Agent>,
     pub(crate) settings: RunSettings,
     pub(crate) env: EnvSpec,
     pub(crate) folder: Option<RunFolder>,
@@ -54,6 +60,8 @@ pub struct Run {
     /// When `history.train_seconds` was last brought up to date.
     pub(crate) clock: Instant,
 }
+
+tallow_core::brief_debug!(Run, |this| settings: this.settings, progress: this.progress);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(crate) struct History {
@@ -69,6 +77,16 @@ impl Run {
     /// The settings.
     pub fn settings(&self) -> &RunSettings {
         &self.settings
+    }
+
+    /// The policy learned so far.
+    pub fn policy(&mut self) -> &mut dyn Policy {
+        self.agent.policy()
+    }
+
+    /// The agent, if it is an `A`.
+    pub fn agent<A: Agent>(&mut self) -> Option<&mut A> {
+        (&mut *self.agent as &mut dyn Any).downcast_mut()
     }
 
     /// How far the run has come.

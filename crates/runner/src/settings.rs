@@ -3,10 +3,11 @@ use tallow_core::{Auto, Result, check};
 
 /// How long a run lasts, and what happens along the way. All intervals count environment steps.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct RunSettings {
     /// Environment steps to take, over all environments.
     pub steps: u64,
-    /// The root of all random streams.
+    /// The root of all random streams. From Rust, give the agent's `Setup` the same one.
     pub seed: u64,
     /// Steps between evaluations, with one more at the end; 0 for none.
     pub eval_freq: u64,
@@ -22,13 +23,13 @@ pub struct RunSettings {
 
 impl RunSettings {
     /// The most episodes in one evaluation.
-    pub const MAX_EVAL_EPISODES: usize = 1_000_000;
+    pub(crate) const MAX_EVAL_EPISODES: usize = 1_000_000;
 
     /// The defaults, for a run of `steps` environment steps.
-    pub fn new(steps: u64) -> Self {
+    pub fn new(steps: u64, seed: u64) -> Self {
         Self {
             steps,
-            seed: 0,
+            seed,
             eval_freq: 10_000,
             eval_episodes: 10,
             log_freq: 1_000,
@@ -48,6 +49,6 @@ impl RunSettings {
 
 impl Default for RunSettings {
     fn default() -> Self {
-        Self::new(100_000)
+        Self::new(100_000, 0)
     }
 }

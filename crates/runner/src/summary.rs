@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 /// Why a run stopped.
@@ -39,4 +41,14 @@ pub struct Summary {
     /// The step of that evaluation.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub best_env_steps: Option<u64>,
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} steps and {} updates in {:.1} s", self.env_steps, self.updates, self.train_seconds)?;
+        let scores = [("training", self.recent_return), ("evaluation", self.mean_return), ("best", self.best_return)];
+        scores
+            .iter()
+            .try_for_each(|(name, score)| score.map_or(Ok(()), |score| write!(f, ", {name} return {score:.2}")))
+    }
 }

@@ -1,16 +1,16 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use tallow_core::{
-    Agent, Archive, EnvSpec, Error, InFile, Metrics, Obs, Persist, Progress, Result, Seed, VecEnv, check,
+    Agent, Archive, EnvSpec, Error, InFile, Metrics, Obs, Persist, Policy, Progress, Result, Seed, VecEnv, check,
 };
 
 use crate::checkpoint::{self, Timer};
 use crate::evaluation::check_fit;
 use crate::observers::{Evaluator, Logs};
-use crate::{Ending, Observer, Run, RunFolder, RunSettings, Summary};
+use crate::{Ending, Observer, Run, RunFolder, RunSettings, Summary, write_atomically};
 
 /// The training loop. Call [`train`](Self::train), or drive it yourself with [`step`](Self::step).
 ///
@@ -30,6 +30,8 @@ pub struct Trainer {
     phase: Phase,
 }
 
+tallow_core::brief_debug!(Trainer, |this| run: this.run);
+
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
     New,
@@ -44,7 +46,7 @@ enum Phase {
 
 impl Trainer {
     /// A run that writes no files and does not evaluate.
-    pub fn new(env: impl VecEnv + 'static, mut agent: impl Agent + 'static, settings: RunSettings) -> Result<Self> {
+    pub fn new(env: impl VecEnv + 'static, mut agent: impl Agent, settings: RunSettings) -> Result<Self> {
         settings.validate()?;
         check_fit(agent.policy(), &env)?;
         Ok(Self {
@@ -81,13 +83,16 @@ impl Trainer {
     }
 
     /// Writes logs, policies and checkpoints to `folder`, and resumes from a checkpoint that is there.
-    pub fn in_folder(mut self, folder: RunFolder) -> Self {
+    pub fn in_folder(mut self, folder: RunFolder) -> Result<Self> {
+        if self.phase != Phase::New {
+            return Err(Error::Input("a trainer needs its folder before it restores or steps".into()));
+        }
         self.run.folder = Some(folder);
-        self
+        Ok(self)
     }
 
     /// Names the environment in policy files, so that `tallow eval` can make it.
-    pub fn named(mut self, env: EnvSpec) -> Self {
+    pub fn with_env_spec(mut self, env: EnvSpec) -> Self {
         self.run.env = env;
         self
     }
@@ -104,12 +109,35 @@ impl Trainer {
         self
     }
 
-    /// The agent, the progress and the results so far.
-    pub fn run(&mut self) -> &mut Run {
+    /// How far the run has come.
+    pub fn progress(&self) -> Progress {
+        self.run.progress
+    }
+
+    /// What has been achieved so far.
+    pub fn summary(&self) -> Summary {
+        self.run.summary()
+    }
+
+    /// The policy learned so far.
+    pub fn policy(&mut self) -> &mut dyn Policy {
+        self.run.policy()
+    }
+
+    /// Writes that policy as a file that stands alone.
+    pub fn save_policy(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        let bytes = self.run.agent.policy().to_bytes(&self.run.env)?;
+        write_atomically(path.as_ref(), |file| Ok(file.write_all(&bytes)?))
+    }
+
+    /// The run as observers see it, with the agent and the best policy.
+    #[must_use]
+    pub fn state(&mut self) -> &mut Run {
         &mut self.run
     }
 
     /// Steps until the run is over.
+    #[doc(alias = "learn")]
     pub fn train(&mut self) -> Result<Summary> {
         while self.step()? {}
         Ok(self.run.summary())
@@ -220,8 +248,8 @@ impl Trainer {
         if run.progress.env_steps >= total_steps {
             run.ending = Some(Ending::Completed);
         }
-        if !steps.episodes.is_empty() {
-            run.record(steps.episodes);
+        if let episodes @ [_, ..] = steps.episodes()? {
+            run.record(episodes);
         }
 
         // The user's observers come first, so that the final evaluation and row follow any stop.
@@ -231,7 +259,10 @@ impl Trainer {
         if run.is_due(log_freq) {
             Logs::collect(run);
         }
-        self.logs.write(run)?;
+        if !run.row.is_empty() {
+            self.logs.write(run)?;
+            self.observers.iter_mut().try_for_each(|observer| observer.after_row(run))?;
+        }
 
         if run.ending.is_none() && self.interrupt.load(Ordering::Relaxed) {
             run.ending = Some(Ending::Interrupted);
@@ -287,8 +318,8 @@ impl Persist for State<'_> {
         let Trainer { run, env, observer_state, logs, .. } = self.0;
         archive.expect("n_envs", &env.lanes())?;
         archive.parts([run, logs])?;
-        archive.expect("environment can save", &env.state().is_some())?;
-        match env.state() {
+        archive.expect("environment can save", &env.saved_state().is_some())?;
+        match env.saved_state() {
             Some(state) => state.persist(archive)?,
             None => run.restarted_episodes |= archive.is_restoring(),
         }

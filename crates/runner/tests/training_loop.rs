@@ -73,7 +73,7 @@ impl<F: Fn(u32) -> (f32, f32, bool) + Send + 'static> Env for Scripted<F> {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::uniform(1, 0.0, 4.0), Space::Discrete(2))
+        Spaces::new(Space::bounded(1, 0.0, 4.0), Space::Discrete(2))
     }
 
     fn reset(&mut self, _: &mut Rng) {}
@@ -91,7 +91,13 @@ impl<F: Fn(u32) -> (f32, f32, bool) + Send + 'static> Env for Scripted<F> {
 
 fn trainer(env: impl VecEnv + 'static, settings: RunSettings, folder: &tempfile::TempDir) -> Trainer {
     let agent = Clerk::new(&env);
-    Trainer::new(env, agent, settings).unwrap().in_folder(RunFolder::open_or_create(folder.path()).unwrap())
+    Trainer::new(env, agent, settings).unwrap().in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap()
+}
+
+fn checkpointing(interval: u64) -> RunSettings {
+    let mut settings = RunSettings::new(99, 0);
+    settings.checkpoint_freq = interval.into();
+    settings
 }
 
 fn read(folder: &tempfile::TempDir, name: &str) -> String {
@@ -101,7 +107,8 @@ fn read(folder: &tempfile::TempDir, name: &str) -> String {
 #[test]
 fn periodic_work_fires_on_crossing_and_the_best_policy_is_kept() {
     let folder = tempfile::tempdir().unwrap();
-    let settings = RunSettings { eval_freq: 10, eval_episodes: 1, log_freq: 20, ..RunSettings::new(35) };
+    let mut settings = RunSettings::new(35, 0);
+    (settings.eval_freq, settings.eval_episodes, settings.log_freq) = (10, 1, 20);
     let judge =
         Serial::new(1, || Scripted(0, |evaluation| (0.0, [0.0, 1.0, 5.0, 2.0, 3.0][evaluation as usize], true)))
             .unwrap();
@@ -125,7 +132,7 @@ fn an_observer_can_log_and_stop() {
         }
         Ok(())
     };
-    let summary = trainer(Serial::new(1, Probe::counter).unwrap(), RunSettings::new(99), &folder)
+    let summary = trainer(Serial::new(1, Probe::counter).unwrap(), RunSettings::new(99, 0), &folder)
         .observed_by(observer)
         .train()
         .unwrap();
@@ -157,8 +164,7 @@ fn a_value_that_is_not_finite_stops_the_run_and_spares_the_checkpoint() {
             Scripted(0, move |steps| if steps == 7 { (obs, reward, false) } else { (0.0, 0.0, false) })
         })
         .unwrap();
-        let mut trainer =
-            trainer(env, RunSettings { checkpoint_freq: Auto::Fixed(5), ..RunSettings::new(99) }, &folder);
+        let mut trainer = trainer(env, checkpointing(5), &folder);
         assert_eq!(
             trainer.train().unwrap_err().to_string(),
             format!("at step 7: the {place} of environment 0 is NaN or infinite")
@@ -172,7 +178,7 @@ fn a_value_that_is_not_finite_stops_the_run_and_spares_the_checkpoint() {
 fn an_environment_without_state_resumes_with_a_truncation() {
     let folder = tempfile::tempdir().unwrap();
     let make = || Serial::new(1, || Scripted(0, |_| (0.0, 1.0, false))).unwrap();
-    let mut first = trainer(make(), RunSettings::new(9), &folder);
+    let mut first = trainer(make(), RunSettings::new(9, 0), &folder);
     (0..4).for_each(|_| assert!(first.step().unwrap()));
     first.checkpoint().unwrap();
     assert!(RunFolder::open_or_create(folder.path()).is_err());
@@ -180,11 +186,12 @@ fn an_environment_without_state_resumes_with_a_truncation() {
 
     let agent = Clerk::new(&make());
     let cuts = agent.cuts.clone();
-    let mut second = Trainer::new(make(), agent, RunSettings::new(9))
+    let mut second = Trainer::new(make(), agent, RunSettings::new(9, 0))
         .unwrap()
-        .in_folder(RunFolder::open_or_create(folder.path()).unwrap());
+        .in_folder(RunFolder::open_or_create(folder.path()).unwrap())
+        .unwrap();
     second.train().unwrap();
-    assert!(second.run().restarted_episodes());
+    assert!(second.state().restarted_episodes());
     assert_eq!((cuts.lock().unwrap().clone(), read(&folder, RunFolder::POLICY)), (vec![4], "9".into()));
 }
 
@@ -207,14 +214,76 @@ impl Observer for Tally {
 
 #[test]
 fn an_interruption_always_checkpoints_and_an_observer_added_late_gets_its_state() {
-    let (folder, settings) =
-        (tempfile::tempdir().unwrap(), RunSettings { checkpoint_freq: Auto::Fixed(0), ..RunSettings::new(99) });
+    let (folder, settings) = (tempfile::tempdir().unwrap(), checkpointing(0));
     let make = || trainer(Serial::new(1, Probe::counter).unwrap(), settings.clone(), &folder);
     let summary = make().observed_by(Tally(0)).interrupted_by(Arc::new(true.into())).train().unwrap();
     assert_eq!((summary.ending, summary.env_steps), (Some(Ending::Interrupted), 1));
 
     let mut resumed = make();
     resumed.restore().unwrap();
-    assert_eq!(resumed.run().progress().env_steps, 1);
+    assert_eq!(resumed.progress().env_steps, 1);
     assert_eq!(resumed.observed_by(Tally(0)).train().unwrap().env_steps, 10);
+}
+
+/// Keeps the step and the evaluation of each row.
+struct Reader(Arc<Mutex<Vec<[Option<f64>; 2]>>>);
+
+impl Observer for Reader {
+    fn after_step(&mut self, _: &mut Run) -> Result<()> {
+        Ok(())
+    }
+
+    fn after_row(&mut self, run: &Run) -> Result<()> {
+        self.0.lock().unwrap().push(["time/total_timesteps", "eval/mean_reward"].map(|tag| run.row.get(tag)));
+        Ok(())
+    }
+}
+
+#[test]
+fn without_a_folder_the_rows_the_agent_and_the_policy_are_still_at_hand() {
+    let (make, rows) = (|| Serial::new(1, Probe::counter).unwrap(), Arc::default());
+    let trainer = Trainer::new(make(), Clerk::new(&make()), RunSettings::new(1_500, 0)).unwrap();
+    let mut trainer = trainer.evaluate_on(make()).unwrap().observed_by(Reader(Arc::clone(&rows)));
+    trainer.train().unwrap();
+    assert_eq!(*rows.lock().unwrap(), [[Some(1_000.0), None], [Some(1_500.0), Some(10.0)]]);
+    assert_eq!(trainer.state().agent::<Clerk>().unwrap().steps, 1_500);
+
+    let folder = tempfile::tempdir().unwrap();
+    trainer.save_policy(folder.path().join("mine")).unwrap();
+    assert_eq!(read(&folder, "mine"), "1500");
+    assert!(trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).is_err());
+}
+
+/// Ends an episode with every step, and never reports one.
+struct Forgetful(Spaces);
+
+impl VecEnv for Forgetful {
+    fn spaces(&self) -> &Spaces {
+        &self.0
+    }
+
+    fn lanes(&self) -> usize {
+        1
+    }
+
+    fn reset(&mut self, _: Seed) -> Result<()> {
+        Ok(())
+    }
+
+    fn obs(&self) -> Obs<'_> {
+        Obs::Floats(&[0.0])
+    }
+
+    fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
+        Ok(Steps::new(&[0.0], actions, &[1.0], &[0.0], &[Status::Terminated]))
+    }
+}
+
+#[test]
+fn an_environment_that_reports_no_episodes_is_refused() {
+    let mut env = Forgetful(Probe::counter().spaces());
+    let mut agent = Clerk::new(&env);
+    let in_evaluation = evaluate(&mut agent, &mut env, 1, Seed(0)).unwrap_err();
+    let in_training = Trainer::new(env, agent, RunSettings::new(9, 0)).unwrap().train().unwrap_err();
+    assert!([in_evaluation, in_training].iter().all(|error| error.to_string().contains("with_episodes")));
 }

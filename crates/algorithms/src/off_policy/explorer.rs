@@ -1,6 +1,7 @@
 use tallow_core::{Archive, Persist, Progress, Result, Rng, Status};
 
 /// The randomness with which one lane explores.
+#[non_exhaustive]
 pub struct Explorer<'a> {
     /// How far the run has come.
     pub progress: Progress,

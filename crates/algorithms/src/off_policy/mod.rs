@@ -10,11 +10,13 @@ use tallow_replay::{Replay, Sampling};
 use self::explorer::ColouredNoise;
 pub use self::explorer::Explorer;
 pub use self::settings::OffPolicySettings;
+use crate::actions::Actions;
 use crate::context::for_losses;
 use crate::reward_scale::RewardScale;
 use crate::{Context, NetworkSettings, Setup};
 
 /// Transitions as tensors. Every value that is one number for each row is a column, `[rows, 1]`.
+#[derive(Debug)]
 #[non_exhaustive]
 pub struct Batch {
     /// The networks' input.
@@ -40,7 +42,8 @@ impl Batch {
 
 /// The part of an off-policy algorithm that is its own.
 pub trait Learner: Persist + Send {
-    /// The network whose first branch chooses actions. Continuous ones are the tanh of its first outputs.
+    /// The network whose first branch chooses actions: by one output for each discrete action, of which the highest
+    /// is best, or as the tanh of its first outputs.
     fn actor(&self) -> &Network;
 
     /// Chooses one lane's action, an index or values within ±1, from that branch's `output`.
@@ -55,7 +58,8 @@ pub trait Learner: Persist + Send {
     }
 
     /// The number of updates after which their work repeats, if they follow the rules of [`Captures::run`].
-    fn period(&self) -> Option<u64> {
+    #[doc(hidden)]
+    fn capture_period(&self) -> Option<u64> {
         None
     }
 
@@ -76,8 +80,7 @@ pub struct OffPolicy<L> {
     noise: ColouredNoise,
     exploration: Rng,
     sampling: Rng,
-    /// The latest actions, before they were scaled for the environment.
-    actions: Vec<f32>,
+    actions: Actions,
     steps_since_round: u64,
     /// The updates that this step still owes, once its round has begun.
     owed: Option<u64>,
@@ -85,6 +88,8 @@ pub struct OffPolicy<L> {
     metrics: Metrics,
     captures: Captures,
 }
+
+tallow_core::brief_debug!(OffPolicy<L>, |this| settings: this.settings, policy: this.policy);
 
 impl<L: Learner> OffPolicy<L> {
     /// Checks the shared settings, then has `make_learner` build its networks from the setup.
@@ -100,7 +105,7 @@ impl<L: Learner> OffPolicy<L> {
         setup.normalizes = network.normalize;
         setup.reserve_batch("`batch_size`", settings.batch_size)?;
         let learner = make_learner(&mut setup)?;
-        setup.finish()?;
+        setup.check_modules()?;
         let correlation = learner.noise_correlation();
         check::require("noise_correlation", correlation, (0.0..1.0).contains(&correlation), "at least 0 and below 1")?;
 
@@ -116,7 +121,7 @@ impl<L: Learner> OffPolicy<L> {
             noise: ColouredNoise::new(lanes, noise_width, correlation),
             exploration: seed.stream("exploration").rng(),
             sampling: seed.stream("sampling").rng(),
-            actions: vec![0.0; lanes * spaces.action.width()],
+            actions: Actions::new(&spaces.action, lanes),
             steps_since_round: 0,
             owed: None,
             updates: 0,
@@ -128,6 +133,11 @@ impl<L: Learner> OffPolicy<L> {
     /// The algorithm's own part.
     pub fn learner(&self) -> &L {
         &self.learner
+    }
+
+    /// The policy, with its network and normaliser.
+    pub fn network_policy(&self) -> &NetworkPolicy {
+        &self.policy
     }
 
     /// Environment steps from one round of updates to the next.
@@ -185,7 +195,7 @@ impl<L: Learner> OffPolicy<L> {
             self.metrics.record("train/learning_rate", host.learning_rate);
         }
         // A logged update reads values back, so it cannot be a replay.
-        let period = self.learner.period().filter(|_| backend.captures() && !logged);
+        let period = self.learner.capture_period().filter(|_| backend.captures() && !logged);
         let mut update = |batch: &Batch, HostInputs { learning_rate, normal }: &mut HostInputs<'_>| {
             let metrics = logged.then_some(&mut self.metrics);
             self.learner
@@ -215,7 +225,7 @@ impl<L: Learner> OffPolicy<L> {
     }
 }
 
-impl<L: Learner> Agent for OffPolicy<L> {
+impl<L: Learner + 'static> Agent for OffPolicy<L> {
     fn policy(&mut self) -> &mut dyn Policy {
         &mut self.policy
     }
@@ -223,10 +233,10 @@ impl<L: Learner> Agent for OffPolicy<L> {
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
         let (spaces, rng) = (self.policy.spaces(), &mut self.exploration);
         spaces.check_obs("obs", obs, self.replay.settings().lanes)?;
-        check::length("actions", actions.len(), self.actions.len())?;
+        check::length("actions", actions.len(), self.actions.own.len())?;
         if progress.env_steps < self.settings.learning_starts {
             let (choices, repetition) = (spaces.action.choices(), self.settings.warm_up_repetition);
-            for action in self.actions.chunks_exact_mut(spaces.action.width()) {
+            for action in self.actions.own.chunks_exact_mut(spaces.action.width()) {
                 if repetition == 0.0 || progress.env_steps == 0 || !rng.chance(repetition) {
                     action.fill_with(|| match choices {
                         Some(choices) => rng.below(choices) as f32,
@@ -235,14 +245,13 @@ impl<L: Learner> Agent for OffPolicy<L> {
                 }
             }
         } else {
-            let lanes = self.actions.chunks_exact_mut(spaces.action.width());
+            let lanes = self.actions.own.chunks_exact_mut(spaces.action.width());
             for (lane, (action, output)) in lanes.zip(self.policy.outputs(obs)?).enumerate() {
                 let noise = self.noise.next(lane, rng);
                 self.learner.explore(output, Explorer { progress, rng, noise }, action);
             }
         }
-        actions.copy_from_slice(&self.actions);
-        self.policy.spaces().action.scale_from_unit(actions);
+        self.actions.send(&self.policy.spaces().action, actions);
         Ok(())
     }
 
@@ -261,9 +270,7 @@ impl<L: Learner> Agent for OffPolicy<L> {
     }
 
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
-        let mut own = *steps;
-        own.action = &self.actions;
-        self.replay.push(&own)?;
+        self.replay.push(&self.actions.restate(steps)?)?;
         self.policy.encoder.observe(steps.obs);
         self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
         self.noise.end_episodes(steps.status.iter().copied());
@@ -293,7 +300,7 @@ impl<L: Learner> Agent for OffPolicy<L> {
 impl<L: Learner> Persist for OffPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
         archive.value("steps since the last round", &mut self.steps_since_round)?;
-        archive.slice("latest actions", &mut self.actions)?;
+        archive.slice("latest actions", &mut self.actions.own)?;
         archive.value("updates", &mut self.updates)?;
         archive.value("unreported scalars", &mut self.metrics)?;
         let Self { learner, policy, reward_scale, noise, exploration, sampling, replay, .. } = self;

@@ -4,6 +4,7 @@ use tallow_replay::{Replay, ReplaySettings, Sampling};
 
 /// How an off-policy algorithm stores experience, and when it learns from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct OffPolicySettings {
     /// Adam's step size: a number, or `lin_X` to fall from X to 0.
     pub learning_rate: Schedule,
@@ -75,16 +76,11 @@ impl OffPolicySettings {
         )?;
         check::require("tau", self.tau, self.tau > 0.0 && self.tau <= 1.0, "above 0 and at most 1")?;
         check::fraction("importance_exponent", self.importance_exponent)?;
-        let Self { buffer_size, n_steps, gamma, replay, priority_exponent, priority_epsilon, .. } = *self;
-        let settings = ReplaySettings {
-            capacity: buffer_size,
-            lanes,
-            n_steps,
-            gamma,
-            sampling: replay,
-            priority_exponent,
-            priority_epsilon,
-        };
+        let settings = ReplaySettings::new(self.buffer_size)
+            .with_lanes(lanes)
+            .with_returns(self.n_steps, self.gamma)
+            .with_sampling(self.replay)
+            .with_priorities(self.priority_exponent, self.priority_epsilon);
         settings.validate()?;
         Ok(settings)
     }

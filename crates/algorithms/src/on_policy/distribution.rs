@@ -117,7 +117,7 @@ impl Distribution {
 #[cfg(test)]
 mod tests {
     use tallow_core::Seed;
-    use tallow_models::scalar;
+    use tallow_models::mean_value;
 
     use super::*;
 
@@ -147,8 +147,8 @@ mod tests {
             let actions =
                 crate::context::action_tensor(&actions, &tallow_core::Spaces::new(space.clone(), space), &backend)
                     .unwrap();
-            let gap =
-                scalar(&policy.log_prob(&actions).unwrap()).unwrap() + scalar(&policy.entropy().unwrap()).unwrap();
+            let gap = mean_value(&policy.log_prob(&actions).unwrap()).unwrap()
+                + mean_value(&policy.entropy().unwrap()).unwrap();
             assert!(gap.abs() < 0.02, "{gaussian_head:?}: {gap}");
         }
     }

@@ -1,6 +1,6 @@
 use tallow_core::{Archive, Obs, Persist, Spaces, Steps, check, mean_and_variance};
 use tallow_models::{Backend, Encoder, Result, Tensor};
-use tallow_replay::{Batch, Queue, ReplaySettings, Rollout};
+use tallow_replay::{Batch, NStepQueue, ReplaySettings, Rollout};
 
 use crate::{Context, Setup};
 
@@ -9,7 +9,7 @@ pub(crate) enum Collector {
     /// A fixed number of rows, with generalised advantage estimates.
     Rollout { rollout: Box<Rollout>, rows: usize, gamma: f64, lambda: f64 },
     /// Transitions with full n-step or whole-episode returns, once `rows` of them are complete.
-    Returns { queue: Box<Queue>, batch: Box<Batch>, rows: usize, horizon: usize },
+    Returns { queue: Box<NStepQueue>, batch: Box<Batch>, rows: usize, horizon: usize },
 }
 
 impl Collector {
@@ -24,9 +24,9 @@ impl Collector {
         return_steps.map_or(Ok(()), |steps| check::count("return_steps", steps, ReplaySettings::MAX_N_STEPS))?;
         check::nonzero("batch_size", rows)?;
         setup.reserve_batch("`batch_size`", rows)?;
-        let horizon = return_steps.unwrap_or(Queue::WHOLE_EPISODE);
+        let horizon = return_steps.unwrap_or(NStepQueue::WHOLE_EPISODE);
         Ok(Self::Returns {
-            queue: Queue::new(&setup.spaces, setup.lanes, horizon, gamma)?.into(),
+            queue: NStepQueue::new(&setup.spaces, setup.lanes, horizon, gamma)?.into(),
             batch: Box::default(),
             rows,
             horizon,
@@ -53,7 +53,7 @@ impl Collector {
             Self::Rollout { rollout, rows, .. } => Ok(rollout.len() >= *rows),
             Self::Returns { queue, rows, .. } if queue.len() < *rows => Ok(false),
             Self::Returns { queue, batch, rows, horizon } => {
-                queue.take(if *horizon == Queue::WHOLE_EPISODE { queue.len() } else { *rows }, batch)?;
+                queue.take(if *horizon == NStepQueue::WHOLE_EPISODE { queue.len() } else { *rows }, batch)?;
                 Ok(true)
             }
         }

@@ -12,7 +12,8 @@ pub(crate) use self::distribution::Head;
 pub(crate) use self::experience::{Collector, Estimates, Experience, standardize};
 pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
-pub use self::settings::{CriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
+pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
+use crate::actions::Actions;
 use crate::reward_scale::RewardScale;
 use crate::{Context, Setup};
 
@@ -39,25 +40,26 @@ pub struct OnPolicy<L> {
     collector: Collector,
     reward_scale: Option<RewardScale>,
     exploration: Rng,
-    /// The latest actions, before they were clipped and scaled for the environment.
-    pub(crate) actions: Vec<f32>,
+    pub(crate) actions: Actions,
     metrics: Metrics,
 }
+
+tallow_core::brief_debug!(OnPolicy<L>, |this| policy: this.policy);
 
 impl<L: Learner> OnPolicy<L> {
     pub(crate) fn new(
         mut setup: Setup,
         settings: &OnPolicySettings,
-        critic: Option<&CriticSettings>,
+        critic: Option<&ActorCriticSettings>,
         learner: L,
         make_collector: impl FnOnce(&mut Setup) -> Result<Collector>,
     ) -> Result<Self> {
         settings.validate()?;
-        critic.map_or(Ok(()), CriticSettings::validate)?;
+        critic.map_or(Ok(()), ActorCriticSettings::validate)?;
         setup.normalizes = settings.network.normalize;
         let collector = make_collector(&mut setup)?;
         let model = Model::new(settings, critic, &mut setup)?;
-        setup.finish()?;
+        setup.check_modules()?;
         let (Setup { spaces, lanes, seed, .. }, normalize) = (setup, settings.network.normalize);
         let squashed = matches!(model.head, Head::Softplus);
         Ok(Self {
@@ -68,7 +70,7 @@ impl<L: Learner> OnPolicy<L> {
             collector,
             reward_scale: normalize.then(|| RewardScale::new(lanes, settings.gamma)),
             exploration: seed.stream("exploration").rng(),
-            actions: vec![0.0; lanes * spaces.action.width()],
+            actions: Actions::new(&spaces.action, lanes),
             metrics: Metrics::default(),
         })
     }
@@ -92,8 +94,9 @@ impl<L: Learner> OnPolicy<L> {
         let (metrics, normal) = (logged.then_some(&mut self.metrics), &mut || self.exploration.normal());
         let mut context = Context { progress, learning_rate, backend: network.backend(), metrics, normal };
         let sample = logged.then(|| spread_rows(&experience.obs)).transpose()?;
-        let snapshot =
-            |model: &Model, obs: &Tensor| network.evaluate(obs, None).and_then(|[output]| model.distribution(output));
+        let snapshot = |model: &Model, obs: &Tensor| {
+            network.forward_detached(obs, None).and_then(|[output]| model.distribution(output))
+        };
         let before = sample.as_ref().map(|obs| snapshot(&self.model, obs)).transpose()?;
 
         self.learner.update(&mut self.model, &experience, &mut context)?;
@@ -116,27 +119,24 @@ fn spread_rows(obs: &Tensor) -> Result<Tensor> {
     Ok(obs.index_select(&Tensor::from_iter(chosen, obs.device())?, 0)?)
 }
 
-impl<L: Learner> Agent for OnPolicy<L> {
+impl<L: Learner + 'static> Agent for OnPolicy<L> {
     fn policy(&mut self) -> &mut dyn Policy {
         &mut self.policy
     }
 
     fn explore(&mut self, obs: Obs<'_>, _: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
         let width = self.policy.spaces().action.width();
-        self.policy.spaces().check_obs("obs", obs, self.actions.len() / width)?;
-        check::length("actions", actions.len(), self.actions.len())?;
-        for (action, output) in self.actions.chunks_exact_mut(width).zip(self.policy.outputs(obs)?) {
+        self.policy.spaces().check_obs("obs", obs, self.actions.own.len() / width)?;
+        check::length("actions", actions.len(), self.actions.own.len())?;
+        for (action, output) in self.actions.own.chunks_exact_mut(width).zip(self.policy.outputs(obs)?) {
             self.model.head.draw(output, &mut self.exploration, action);
         }
-        actions.copy_from_slice(&self.actions);
-        self.policy.spaces().action.scale_from_unit(actions);
+        self.actions.send(&self.policy.spaces().action, actions);
         Ok(())
     }
 
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
-        let mut own = *steps;
-        own.action = &self.actions;
-        self.collector.push(&own)?;
+        self.collector.push(&self.actions.restate(steps)?)?;
         self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
         while self.collector.gather()? {
             self.update(progress)?;

@@ -1,9 +1,9 @@
 use tallow_core::{Archive, Persist, mean_and_variance};
 use tallow_models::loss::sum_of_means;
-use tallow_models::{Architecture, Captures, Init, Network, Optimizer, Result, Tensor, Trainable, scalar, values};
+use tallow_models::{Architecture, Captures, Init, Network, Optimizer, Result, Tensor, Trainable, mean_value, values};
 
 use super::distribution::{Distribution, Head};
-use super::{CriticSettings, OnPolicySettings};
+use super::{ActorCriticSettings, OnPolicySettings};
 use crate::{Context, Setup};
 
 /// The actor, the critic if there is one, and the optimizer of both.
@@ -25,7 +25,11 @@ pub(crate) struct Terms {
 }
 
 impl Model {
-    pub(super) fn new(settings: &OnPolicySettings, critic: Option<&CriticSettings>, setup: &mut Setup) -> Result<Self> {
+    pub(super) fn new(
+        settings: &OnPolicySettings,
+        critic: Option<&ActorCriticSettings>,
+        setup: &mut Setup,
+    ) -> Result<Self> {
         let (head, shape) = (Head::new(settings, &setup.spaces.action, &setup.backend)?, &settings.network);
         let (shared, own) = shape.net_arch.split_at(if critic.is_some_and(|critic| critic.shared_trunk) {
             shape.net_arch.len()
@@ -58,7 +62,7 @@ impl Model {
 
     /// V(s) for each row, without a gradient.
     pub(crate) fn values(&self, obs: &Tensor) -> Result<Vec<f32>> {
-        self.network.evaluate(obs, None).and_then(|[_, value]| values(&value))
+        self.network.forward_detached(obs, None).and_then(|[_, value]| values(&value))
     }
 
     pub(crate) fn updates(&self) -> u64 {
@@ -105,7 +109,7 @@ impl Model {
         if !context.is_logged() {
             return Ok(());
         }
-        let entropy = scalar(&terms.policy.entropy()?)?;
+        let entropy = mean_value(&terms.policy.entropy()?)?;
         context.log(policy_loss_tag, &terms.objective.neg()?)?;
         terms.value_loss.iter().try_for_each(|loss| context.log("train/value_loss", loss))?;
         context.log("train/loss", &self.loss(terms)?)?;

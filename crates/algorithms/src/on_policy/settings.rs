@@ -6,6 +6,7 @@ use crate::NetworkSettings;
 
 /// What REINFORCE, A2C and PPO have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct OnPolicySettings {
     /// The optimizer's step size: a number, or `lin_X` to fall from X to 0.
     pub learning_rate: Schedule,
@@ -60,15 +61,16 @@ impl OnPolicySettings {
         let (decay, epsilon) = (0.99, self.optimizer_epsilon);
         match self.optimizer {
             OptimizerKind::Adam => Rule::adam(epsilon),
-            OptimizerKind::Rmsprop => Rule::RmsProp { decay, epsilon },
-            OptimizerKind::RmspropTf => Rule::RmsPropTf { decay, epsilon },
+            OptimizerKind::Rmsprop => Rule::Rmsprop { decay, epsilon },
+            OptimizerKind::RmspropTf => Rule::RmspropTf { decay, epsilon },
         }
     }
 }
 
 /// What A2C and PPO have in common.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CriticSettings {
+#[non_exhaustive]
+pub struct ActorCriticSettings {
     /// Vector steps in one rollout.
     pub n_steps: usize,
     /// The decay (λ) of generalised advantage estimation.
@@ -81,7 +83,7 @@ pub struct CriticSettings {
     pub shared_trunk: bool,
 }
 
-impl CriticSettings {
+impl ActorCriticSettings {
     pub(super) fn validate(&self) -> Result<()> {
         check::nonzero("n_steps", self.n_steps)?;
         check::fraction("gae_lambda", self.gae_lambda)?;

@@ -16,7 +16,7 @@ fn backends() -> Vec<Backend> {
     use tallow_models::candle_core::utils::{cuda_is_available, metal_is_available};
     let gpus = [cuda_is_available().then(|| Device::new_cuda(0)), metal_is_available().then(|| Device::new_metal(0))];
     let devices = [Device::Cpu].into_iter().chain(gpus.into_iter().flatten().map(Result::unwrap));
-    devices.map(Backend::plain).chain([Backend::cpu()]).collect()
+    devices.map(Backend::unfused).chain([Backend::cpu()]).collect()
 }
 
 fn load(network: &Network, values: impl Fn(&str) -> Vec<f32>) {

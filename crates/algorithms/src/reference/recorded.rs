@@ -56,8 +56,8 @@ fn for_each_case<A: Algorithm>(algorithm: &str, count: usize, check: impl Fn(&st
         settings["net_arch"] = [5, 4].into();
         case.settings.iter().for_each(|(key, value)| *settings.get_mut(key).unwrap() = value.clone());
         let spaces = Spaces::new(
-            Space::uniform(3, -9.0, 9.0),
-            if case.discrete { Space::Discrete(3) } else { Space::uniform(2, -1.0, 1.0) },
+            Space::bounded(3, -9.0, 9.0),
+            if case.discrete { Space::Discrete(3) } else { Space::bounded(2, -1.0, 1.0) },
         );
         let setup = Setup::for_spaces(&spaces, case.steps.first().map_or(1, |step| step.reward.len()), 0);
         check(
@@ -124,21 +124,23 @@ fn check_off_policy<const N: usize>(
     assert_weights(name, &networks, &case.last);
 }
 
-fn check_on_policy<L: on_policy::Learner, A: Algorithm<Agent = OnPolicy<L>>>(
+fn check_on_policy<L: on_policy::Learner + 'static, A: Algorithm<Agent = OnPolicy<L>>>(
     name: &str,
     case: &Case,
     settings: A,
     setup: Setup,
 ) {
     let (mut progress, mut logs) = (Progress::start(1_000), Metrics::default());
-    let mut agent = settings.build(setup).unwrap();
+    let (action_space, mut agent) = (setup.spaces.action.clone(), settings.build(setup).unwrap());
     load(&agent.model.network, |tensor| case.initial["model"][tensor].clone());
     progress.report_at = 0;
     for step in &case.steps {
         progress.advance(step.reward.len());
-        agent.actions.clone_from(&step.action);
+        agent.actions.own.clone_from(&step.action);
+        let mut sent = step.action.clone();
+        agent.actions.send(&action_space, &mut sent);
         agent
-            .learn(&Steps::new(&step.obs[..], &step.action, &step.reward, &step.next_obs[..], &step.status), progress)
+            .learn(&Steps::new(&step.obs[..], &sent, &step.reward, &step.next_obs[..], &step.status), progress)
             .unwrap();
         agent.report(&mut logs);
     }

@@ -52,7 +52,7 @@ fn discrete_soft_value_is_an_exact_expectation() {
 
 #[test]
 fn td3_draws_target_noise_for_each_row() {
-    let mut setup = Setup::for_spaces(&Spaces::new(Space::uniform(1, 0.0, 1.0), Space::uniform(1, -1.0, 1.0)), 1, 0);
+    let mut setup = Setup::for_spaces(&Spaces::new(Space::bounded(1, 0.0, 1.0), Space::bounded(1, -1.0, 1.0)), 1, 0);
     let td3 = Td3::new(
         &Td3Settings { network: NetworkSettings::new(&[], Activation::Relu), ..Default::default() },
         &mut setup,

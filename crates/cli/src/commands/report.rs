@@ -11,22 +11,25 @@ pub struct Report {
     /// Run folders, or folders that hold them
     #[arg(value_name = "DIR", required = true)]
     dirs: Vec<PathBuf>,
-    /// The page to write; a name that ends in .svg gets the first learning curve alone
+    /// The page to write; a name that ends in .svg gets one plot for each environment
     #[arg(long, value_name = "FILE.html")]
     out: PathBuf,
+    /// The logged scalar that an .svg shows
+    #[arg(long, value_name = "TAG", default_value = "rollout/ep_rew_mean")]
+    scalar: String,
 }
 
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         let report = report::Report::read(&self.dirs)?;
         let (extension, text) = match self.out.extension() {
-            Some(extension) if extension == "svg" => ("svg", report.to_svg()?),
+            Some(extension) if extension == "svg" => ("svg", report.to_svg(&self.scalar)?),
             _ => ("html", report.to_html()?),
         };
         super::write_output(&self.out, extension, |file| Ok(file.write_all(text.as_bytes())?))?;
-        let mut table = super::table(&report::COLUMNS);
+        let mut table = super::table(report::COLUMNS);
         // Control characters in a name must not reach the terminal.
-        table.add_rows(report.rows().map(|row| row.map(|cell| cell.replace(char::is_control, "?"))));
+        table.add_rows(report.rows().map(|row| row.into_iter().map(|cell| cell.replace(char::is_control, "?"))));
         writeln!(stdout(), "{}", table.trim_fmt())?;
         eprintln!("wrote {}", self.out.display());
         Ok(ExitCode::SUCCESS)

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
-use tallow_cli::sweep::{self, Outcome};
+use tallow_cli::sweep::{self, RunOutcome};
 
 #[derive(Args)]
 pub struct Sweep {
@@ -34,10 +34,10 @@ impl Sweep {
         let score = |score: Option<f64>| score.map_or(String::new(), |score| format!("{score:.1}"));
         for ((name, _), outcome) in sweep.runs().iter().zip(&outcomes) {
             let (kind, status, summary) = match outcome {
-                Outcome::Finished(summary) => (0, "finished", Some(summary)),
-                Outcome::Skipped(summary) => (1, "skipped", Some(summary)),
-                Outcome::Failed(_) => (2, "failed", None),
-                Outcome::Interrupted => (3, "interrupted", None),
+                RunOutcome::Finished(summary) => (0, "finished", Some(summary)),
+                RunOutcome::Skipped(summary) => (1, "skipped", Some(summary)),
+                RunOutcome::Failed(_) => (2, "failed", None),
+                _ => (3, "interrupted", None),
             };
             counts[kind] += 1;
             let results = summary.map(|run| {

@@ -12,11 +12,12 @@ use tallow_core::Result;
 use tallow_runner::Summary;
 
 use self::runs::{Point, Run};
+#[doc(hidden)]
 pub use self::stats::{Bootstrap, Estimate};
 
 /// The headings of [`Report::rows`].
-pub const COLUMNS: [&str; 8] =
-    ["Environment", "Group", "Runs", "Steps", "Last evaluation", "Best evaluation", "Training return", "Seconds"];
+pub const COLUMNS: &[&str] =
+    &["Environment", "Group", "Runs", "Steps", "Last evaluation", "Best evaluation", "Training return", "Seconds"];
 const TABLE_RESAMPLES: usize = 10_000;
 const CURVE_POINTS: usize = 80;
 
@@ -25,6 +26,8 @@ pub struct Report {
     /// For each environment, its groups with the best first.
     sections: BTreeMap<String, Vec<Group>>,
 }
+
+tallow_core::brief_debug!(Report, |this| environments: this.sections.keys());
 
 /// Runs that differ only in their seeds.
 struct Group {
@@ -71,7 +74,7 @@ impl Report {
     }
 
     /// One row for each group, under [`COLUMNS`]. Scores are interquartile means with 95% intervals.
-    pub fn rows(&self) -> impl Iterator<Item = [String; 8]> {
+    pub fn rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.sections.iter().flat_map(|(env, groups)| groups.iter().map(|group| group.row(env)))
     }
 }
@@ -99,7 +102,7 @@ impl Group {
         last.or(training).map_or(f64::NEG_INFINITY, |estimate| estimate.mean)
     }
 
-    fn row(&self, env: &str) -> [String; 8] {
+    fn row(&self, env: &str) -> Vec<String> {
         let finished = self.runs.iter().filter(|run| run.summary.is_some()).count();
         let others = [(self.runs.len() - finished, "unfinished"), (self.repeats, "repeated")]
             .into_iter()
@@ -119,7 +122,7 @@ impl Group {
             }
         };
         let [steps, last, best, training, seconds] = self.results;
-        [
+        vec![
             env.into(),
             self.label.clone(),
             runs,

@@ -1,15 +1,16 @@
-//! The report as one HTML page that needs no other file. `maud` escapes every name.
+//! The report as one HTML page or one image, which needs no other file. `maud` escapes every name.
 
 use std::collections::BTreeSet;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use plotters::style::RGBColor;
-use tallow_core::{Error, Result};
+use tallow_core::{Error, Result, check};
 
-use super::plot::{COLOURS, plot};
+use super::plot::{COLOURS, SIZE, plot};
 use super::{Axis, Bootstrap, COLUMNS, Group, Report};
 
 const CURVE_RESAMPLES: usize = 500;
+const SVG_COLUMNS: usize = 3;
 const RETURNS: [(&str, &str); 2] =
     [("eval/mean_reward", "Evaluation return"), ("rollout/ep_rew_mean", "Training return")];
 const STYLE: &str = "
@@ -41,24 +42,31 @@ impl Report {
         Ok(page.into_string())
     }
 
-    /// The first environment's training return against steps, as an image with its own legend.
-    pub fn to_svg(&self) -> Result<String> {
-        let draw = |(env, groups): (&String, &Vec<Group>)| {
-            plot(
-                groups,
-                RETURNS[1].0,
-                Axis::Steps,
-                Some(&format!("{env}: training return")),
-                &mut Bootstrap::new(CURVE_RESAMPLES),
-            )
+    /// The logged scalar `tag` against steps, as an image with a plot for each environment.
+    pub fn to_svg(&self, tag: &str) -> Result<String> {
+        let caption = RETURNS.iter().find(|(known, _)| *known == tag).map_or(tag, |(_, caption)| caption);
+        let (mut bootstrap, mut plots) = (Bootstrap::new(CURVE_RESAMPLES), Vec::new());
+        for (env, groups) in &self.sections {
+            plots.extend(plot(groups, tag, Axis::Steps, Some(&format!("{env}: {caption}")), &mut bootstrap)?);
+        }
+        if plots.is_empty() {
+            let runs = self.sections.values().flatten().flat_map(|group| &group.runs);
+            return Err(check::unknown(
+                "logged scalar",
+                tag,
+                runs.flat_map(|run| run.series.keys()).map(String::as_str),
+            ));
+        }
+        let ((width, height), columns) = (SIZE, plots.len().min(SVG_COLUMNS) as u32);
+        let (whole_width, whole_height) = (width * columns, height * (plots.len() as u32).div_ceil(columns));
+        let image = html! {
+            svg xmlns="http://www.w3.org/2000/svg" width=(whole_width) height=(whole_height) viewBox={ "0 0 " (whole_width) " " (whole_height) } {
+                @for (index, plot) in (0..).zip(plots) {
+                    g transform={ "translate(" (index % columns * width) "," (index / columns * height) ")" } { (PreEscaped(plot)) }
+                }
+            }
         };
-        self.sections
-            .iter()
-            .next()
-            .map(draw)
-            .transpose()?
-            .flatten()
-            .ok_or_else(|| Error::Setting("no run has logged a return".into()))
+        Ok(image.into_string() + "\n")
     }
 }
 

@@ -18,6 +18,8 @@ pub const COLOURS: [RGBColor; 10] = [
     RGBColor(188, 189, 34),
     RGBColor(23, 190, 207),
 ];
+/// The width and height of one plot.
+pub const SIZE: (u32, u32) = (560, 340);
 const FONT: (&str, u32) = ("sans-serif", 15);
 
 /// A number in few characters, such as `250k` or `1.5e-4`.
@@ -53,7 +55,7 @@ pub fn plot(
 
     let mut svg = String::new();
     let draw = |svg: &mut String| -> Result<(), DrawingAreaErrorKind<std::io::Error>> {
-        let area = SVGBackend::with_string(svg, (560, 340)).into_drawing_area();
+        let area = SVGBackend::with_string(svg, SIZE).into_drawing_area();
         area.fill(&WHITE)?;
         let mut builder = ChartBuilder::on(&area);
         title.into_iter().for_each(|title| _ = builder.caption(title, ("sans-serif", 18)));

@@ -15,7 +15,6 @@ use tallow_core::{Error, InFile, Result};
 use tallow_runner::{Ending, Run, RunFolder, Summary};
 use toml::Table;
 
-pub use self::grid::MAX_RUNS;
 use crate::{Job, read_toml};
 
 /// The overall bar has this many ticks for each run.
@@ -23,7 +22,8 @@ const TICKS: u64 = 100;
 
 /// How one run of a sweep went.
 #[derive(Debug)]
-pub enum Outcome {
+#[non_exhaustive]
+pub enum RunOutcome {
     /// It ran to its end.
     Finished(Summary),
     /// It had finished before.
@@ -40,8 +40,8 @@ pub struct Sweep(Vec<(String, Job)>);
 
 impl Sweep {
     /// Reads a sweep file.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::new(read_toml(path)?).in_file(path)
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        Self::new(read_toml(&path)?).in_file(path)
     }
 
     /// From the contents of a sweep file.
@@ -57,7 +57,12 @@ impl Sweep {
     /// Trains every unfinished run into `out`, `jobs` at a time, with progress on standard error.
     ///
     /// The process's threads are shared out between the jobs. Setting `interrupt` checkpoints and stops them all.
-    pub fn run(&self, out: &Path, jobs: Option<NonZero<usize>>, interrupt: &Arc<AtomicBool>) -> Result<Vec<Outcome>> {
+    pub fn run(
+        &self,
+        out: &Path,
+        jobs: Option<NonZero<usize>>,
+        interrupt: &Arc<AtomicBool>,
+    ) -> Result<Vec<RunOutcome>> {
         let (board, threads, next) = (Board::new(self, out)?, tallow_models::threads(), AtomicUsize::new(0));
         let pending: Vec<_> = board.pending().collect();
         let jobs = jobs.map_or(threads, NonZero::get).min(pending.len()).max(1);
@@ -111,7 +116,7 @@ fn finished(folder: &Path) -> Result<Summary> {
 /// Each run's outcome so far, and the overall progress bar.
 struct Board<'a> {
     sweep: &'a Sweep,
-    outcomes: Vec<OnceLock<Outcome>>,
+    outcomes: Vec<OnceLock<RunOutcome>>,
     bar: ProgressBar,
     ended: AtomicUsize,
 }
@@ -119,8 +124,8 @@ struct Board<'a> {
 impl<'a> Board<'a> {
     fn new(sweep: &'a Sweep, out: &Path) -> Result<Self> {
         std::fs::create_dir_all(out).in_file(out)?;
-        let earlier = |(name, _): &(String, Job)| match RunFolder::summary(&out.join(name)) {
-            Ok(Some(summary)) => Outcome::Skipped(summary).into(),
+        let earlier = |(name, _): &(String, Job)| match RunFolder::summary(out.join(name)) {
+            Ok(Some(summary)) => RunOutcome::Skipped(summary).into(),
             // An unreadable summary fails that run when its turn comes.
             _ => OnceLock::new(),
         };
@@ -145,8 +150,8 @@ impl<'a> Board<'a> {
     fn record(&self, index: usize, result: Result<Summary>) {
         let (outcome, news) = match result {
             Ok(summary) if summary.ending == Some(Ending::Interrupted) => return,
-            Ok(summary) => (Outcome::Finished(summary), "finished".into()),
-            Err(error) => (Outcome::Failed(error.to_string()), format!("failed: {error}")),
+            Ok(summary) => (RunOutcome::Finished(summary), "finished".into()),
+            Err(error) => (RunOutcome::Failed(error.to_string()), format!("failed: {error}")),
         };
         self.outcomes[index].get_or_init(|| outcome);
         let count = format!("{} of {} runs", self.ended.fetch_add(1, Ordering::Relaxed) + 1, self.outcomes.len());
@@ -156,8 +161,8 @@ impl<'a> Board<'a> {
         self.bar.inc(TICKS);
     }
 
-    fn finish(self) -> Vec<Outcome> {
+    fn finish(self) -> Vec<RunOutcome> {
         self.bar.finish_and_clear();
-        self.outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(Outcome::Interrupted)).collect()
+        self.outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(RunOutcome::Interrupted)).collect()
     }
 }

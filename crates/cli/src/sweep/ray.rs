@@ -13,7 +13,7 @@ use tallow_core::{Error, InFile, Result};
 use tallow_runner::RunFolder;
 use walkdir::WalkDir;
 
-use super::{Board, Outcome, Sweep, finished};
+use super::{Board, RunOutcome, Sweep, finished};
 
 /// Returned folders wait here, so that a run's own folder never holds half a transfer.
 const INBOX: &str = ".incoming";
@@ -37,7 +37,7 @@ impl Sweep {
         jobs: Option<NonZero<usize>>,
         program: &Path,
         interrupt: &AtomicBool,
-    ) -> Result<Vec<Outcome>> {
+    ) -> Result<Vec<RunOutcome>> {
         let (board, inbox) = (Board::new(self, out)?, out.join(INBOX));
         let describe = |index: usize| {
             let (name, job) = &self.0[index];

@@ -84,7 +84,7 @@ impl Env for Acrobot {
         Some(scene.disc([0.0; 2], 0.1, INK).disc(joint, 0.1, INK).into())
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

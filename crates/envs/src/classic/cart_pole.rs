@@ -62,7 +62,7 @@ impl Env for CartPole {
         Some(scene.into())
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

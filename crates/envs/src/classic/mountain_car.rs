@@ -78,7 +78,7 @@ impl Env for MountainCar {
         Some(picture(self.state[0], GOAL))
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }
@@ -109,7 +109,7 @@ impl Env for MountainCarContinuous {
         Some(picture(self.state[0], CONTINUOUS_GOAL))
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

@@ -64,7 +64,7 @@ impl Env for Pendulum {
         Some(scene.disc([0.0; 2], 0.045, INK).into())
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         Some(self)
     }
 }

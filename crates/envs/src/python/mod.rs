@@ -48,13 +48,17 @@ pub struct PythonEnv {
     failed: bool,
 }
 
+tallow_core::brief_debug!(PythonEnv, |this| spaces: this.spaces(), lanes: this.lanes());
+
 impl PythonEnv {
     /// Whether `name` is one that runs in Python.
+    #[doc(hidden)]
     pub fn handles(name: &str) -> bool {
         name.starts_with("gym:") || name.starts_with("atari:")
     }
 
     /// Whether making `name` would import a module that the name chooses.
+    #[doc(hidden)]
     pub fn imports_module(name: &str) -> bool {
         name.strip_prefix("gym:").is_some_and(|rest| rest.contains(':'))
     }
@@ -143,7 +147,7 @@ impl PythonEnv {
                     current.copy_from_slice(next_obs);
                 } else {
                     fill_stack(current, take(&mut reply, sent)?);
-                    self.finished_episodes.push(std::mem::replace(episode, Episode { lane, ..Episode::default() }));
+                    self.finished_episodes.push(std::mem::replace(episode, Episode::new(lane, 0.0, 0)));
                 }
             }
             check::length("the rest of the observations", reply.len(), 0)?;
@@ -173,7 +177,7 @@ impl VecEnv for PythonEnv {
     }
 
     fn reset(&mut self, seed: Seed) -> Result<()> {
-        self.open_episodes = (0..self.lanes()).map(|lane| Episode { lane, ..Episode::default() }).collect();
+        self.open_episodes = (0..self.lanes()).map(|lane| Episode::new(lane, 0.0, 0)).collect();
         let (row, sent) = self.sizes();
         self.exchange(|env| {
             for (worker, share) in &mut env.workers {
@@ -215,7 +219,7 @@ impl VecEnv for PythonEnv {
         Ok(picture)
     }
 
-    fn state(&mut self) -> Option<&mut dyn Persist> {
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         self.description.saves_state.then_some(self)
     }
 }

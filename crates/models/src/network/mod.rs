@@ -24,6 +24,8 @@ pub(crate) type Named = Vec<(String, Tensor)>;
 #[derive(Clone)]
 pub struct Network(Arc<Inner>);
 
+tallow_core::brief_debug!(Network, |this| architecture: this.architecture(), backend: this.backend());
+
 struct Inner {
     architecture: Architecture,
     backend: Backend,
@@ -66,7 +68,7 @@ impl Network {
     }
 
     /// A network with the given weights.
-    pub fn from_tensors(
+    pub(crate) fn from_tensors(
         architecture: Architecture,
         tensors: &HashMap<String, Tensor>,
         backend: &Backend,
@@ -95,7 +97,7 @@ impl Network {
     }
 
     /// A network with equal weights that shares no memory with this one: a target network.
-    pub fn copy(&self) -> Result<Self> {
+    pub fn deep_copy(&self) -> Result<Self> {
         let Inner { architecture, backend, modules, .. } = &*self.0;
         let copy = Self::build(architecture.clone(), Seed(0), backend, modules)?;
         copy.follow(self, 1.0)?;
@@ -104,12 +106,13 @@ impl Network {
 
     /// Moves each weight the fraction `tau` of the way to `source`'s. A `tau` of 1 copies exactly.
     pub fn follow(&self, source: &Self, tau: f64) -> Result<()> {
+        check::fraction("tau", tau)?;
         if Arc::ptr_eq(&self.0, &source.0)
             || self.architecture() != source.architecture()
             || self.variables().len() != source.variables().len()
         {
             return Err(tallow_core::Error::Input(
-                "a network can only follow another of the same form; use `copy`".into(),
+                "a network can only follow another of the same form; use `deep_copy`".into(),
             )
             .into());
         }
@@ -163,7 +166,7 @@ impl Network {
     }
 
     /// As [`forward_with`](Self::forward_with), for values through which no gradient flows, such as targets.
-    pub fn evaluate<const N: usize>(&self, input: &Tensor, side: Option<&Tensor>) -> Result<[Tensor; N]> {
+    pub fn forward_detached<const N: usize>(&self, input: &Tensor, side: Option<&Tensor>) -> Result<[Tensor; N]> {
         self.run(input, side, false)
     }
 
@@ -213,6 +216,7 @@ impl Network {
     }
 
     /// The gradients in `store`, named and laid out as [`tensors`](Self::tensors); zero where it has none.
+    #[doc(hidden)]
     pub fn gradients(&self, store: &GradStore) -> Result<Vec<(String, Tensor)>> {
         self.named(|variable| {
             Ok(store.get(variable).map_or_else(|| variable.zeros_like(), |gradient| Ok(gradient.detach()))?)
@@ -220,6 +224,7 @@ impl Network {
     }
 
     /// The gradient in `store` of the trunk and the first `branches` branches, in no particular order.
+    #[doc(hidden)]
     pub fn gradient_values(&self, store: &GradStore, branches: usize) -> Result<Vec<f32>> {
         let unused = self.architecture().branches.get(branches..).unwrap_or_default();
         let mut all = Vec::new();

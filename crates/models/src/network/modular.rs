@@ -145,6 +145,7 @@ impl Module for Layers {
                 // candle's own `relu` has a slope of 1 at 0, where a zero bias meets a zero input.
                 Activation::Relu => &output * output.detach().gt(0.0)?.to_dtype(DType::F32)?,
                 Activation::Tanh => output.tanh(),
+                other => bail!("the activation {other:?} has no tensor form"),
             }
         })
     }

@@ -14,6 +14,8 @@ type Builder = dyn Fn(usize, usize, VarBuilder<'_>) -> Result<SharedModule> + Se
 #[derive(Clone, Default)]
 pub struct Modules(BTreeMap<String, Arc<Builder>>);
 
+tallow_core::brief_debug!(Modules, |this| names: this.0.keys());
+
 impl Modules {
     /// Replaces the chain `name` with `build(inputs, outputs, variables)`.
     ///
@@ -36,6 +38,7 @@ impl Modules {
     }
 
     /// The name under which a chain's builder is registered.
+    #[doc(hidden)]
     pub fn key(chain: &str) -> &str {
         chain.trim_end_matches(|character: char| character.is_ascii_digit())
     }

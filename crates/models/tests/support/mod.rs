@@ -6,7 +6,7 @@ use tallow_models::*;
 pub fn backends() -> Vec<Backend> {
     let gpus = [cuda_is_available().then(|| Device::new_cuda(0)), metal_is_available().then(|| Device::new_metal(0))];
     let devices = [Device::Cpu].into_iter().chain(gpus.into_iter().flatten().map(Result::unwrap));
-    devices.map(Backend::plain).chain([Backend::cpu()]).collect()
+    devices.map(Backend::unfused).chain([Backend::cpu()]).collect()
 }
 
 pub fn random(shape: &[usize], rng: &mut Rng, backend: &Backend) -> Tensor {

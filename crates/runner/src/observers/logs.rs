@@ -38,12 +38,14 @@ impl Logs {
         run.agent.report(&mut run.row);
     }
 
+    /// Completes this step's row, which has some scalars, and writes it.
     pub fn write(&mut self, run: &mut Run) -> Result<()> {
-        let Some((csv, events)) = self.files.as_mut().filter(|_| !run.row.is_empty()) else { return Ok(()) };
         let summary = run.summary();
         run.row.record("time/total_timesteps", summary.env_steps as f64);
         run.row.record("time/time_elapsed", (summary.train_seconds * 1e3).round() / 1e3);
-        self.written = (csv.append(&run.row)?, events.append(summary.env_steps, &run.row)?);
+        if let Some((csv, events)) = &mut self.files {
+            self.written = (csv.append(&run.row)?, events.append(summary.env_steps, &run.row)?);
+        }
         Ok(())
     }
 
