@@ -101,7 +101,7 @@ fn the_policy_reader_never_panics_or_allocates_without_bound() {
 fn the_checkpoint_reader_never_panics_or_allocates_without_bound() {
     fuzz(RunFolder::CHECKPOINT, 1_500, |desk, run, bytes| {
         desk.write(&format!("{run}/{}", RunFolder::CHECKPOINT), bytes);
-        let job = Job::of_run(&desk.path(run)).unwrap().set("steps", 1_000_000_000);
+        let job = Job::of_run(desk.path(run)).unwrap().set("steps", 1_000_000_000);
         let mut trainer =
             job.prepare().unwrap().trainer.in_folder(RunFolder::open_or_create(desk.path(run)).unwrap()).unwrap();
         // What is accepted must also be safe to train on.
