@@ -43,9 +43,9 @@ fn shortened(line: &str) -> String {
     let args = line.strip_prefix("tallow ").or(line.strip_prefix("cargo xtask ")).expect(line);
     let mut words: Vec<_> = args.split_whitespace().collect();
     let (flag, value) = match words[0] {
-        "train" if args.contains("atari:") => ("--steps", "2_000 --set eval_freq=0"),
-        "train" => ("--steps", "2_000"),
-        "resume" => ("--steps", "3_000"),
+        "train" if args.contains("atari:") => ("--steps", "2_000 --env-arg max_episode_frames=400"),
+        "train" => ("--steps", "5_000"),
+        "resume" => ("--steps", "6_000"),
         "eval" => ("--episodes", "1"),
         _ => return args.into(),
     };

@@ -40,7 +40,8 @@ pub fn make(spec: &EnvSpec, lanes: usize, threads: usize) -> Result<Box<dyn VecE
     }
     let Some((_, maker)) = NATIVE.iter().find(|(name, _)| *name == spec.name) else {
         let unknown = check::unknown("environment", &spec.name, names());
-        return Err(Error::Setting(format!("{unknown}, or else write `gym:{}` for Gymnasium's", spec.name)));
+        let others = format!("write `gym:{}` for Gymnasium's, or use your own program for one in Rust", spec.name);
+        return Err(Error::Setting(format!("{unknown}; or else {others}")));
     };
     maker(Request { spec, lanes, threads, known_arguments: Vec::new() })
 }
