@@ -11,6 +11,7 @@ const PYTHON_SOURCE: [&str; 3] = ["crates/envs/python", "crates/cli/python", "cr
 pub fn run() -> Result<()> {
     run_command(cargo("fmt").args(["--all", "--check"]))?;
     run_command(cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
+    run_command(cargo("doc").args(["--workspace", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "--deny warnings"))?;
     let interpreter = python::for_tests()?;
     let module = |args: &[&str]| run_command(Command::new(&interpreter).current_dir(root()).arg("-m").args(args));
     module(&["ruff", "check", "--no-cache", "crates"])?;
