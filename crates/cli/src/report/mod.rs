@@ -32,6 +32,8 @@ tallow_core::brief_debug!(Report, |this| environments: this.sections.keys());
 /// Runs that differ only in their seeds.
 struct Group {
     label: String,
+    /// Its place in the plots' colours, which may be past their end.
+    colour: usize,
     runs: Vec<Run>,
     /// Runs that were left out because they repeat another's seed and results, and so are no new sample.
     repeats: usize,
@@ -70,6 +72,12 @@ impl Report {
             }
         }
         sections.values_mut().for_each(|groups| groups.sort_by(|a, b| b.score().total_cmp(&a.score())));
+        // A label keeps its colour from one environment to the next, if there are enough.
+        let labels: BTreeSet<_> = sections.values().flatten().map(|group| group.label.clone()).collect();
+        for (rank, group) in sections.values_mut().flat_map(|groups| groups.iter_mut().enumerate()) {
+            let shared = labels.len() <= plot::COLOURS.len();
+            group.colour = if shared { labels.iter().take_while(|label| **label != group.label).count() } else { rank };
+        }
         Ok(Self { sections })
     }
 
@@ -94,7 +102,7 @@ impl Group {
         ];
         let results =
             fields.map(|field| bootstrap.estimate(runs.iter().filter_map(|run| field(run.summary.as_ref()?))));
-        Self { label, repeats: found - runs.len(), runs, results }
+        Self { label, colour: 0, repeats: found - runs.len(), runs, results }
     }
 
     fn score(&self) -> f64 {

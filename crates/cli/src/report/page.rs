@@ -70,8 +70,8 @@ impl Report {
     }
 }
 
-fn key(index: usize) -> Markup {
-    html! { @if let Some(RGBColor(red, green, blue)) = COLOURS.get(index) { span.key style={ "background: rgb(" (red) "," (green) "," (blue) ")" } {} } }
+fn key(group: &Group) -> Markup {
+    html! { @if let Some(RGBColor(red, green, blue)) = COLOURS.get(group.colour) { span.key style={ "background: rgb(" (red) "," (green) "," (blue) ")" } {} } }
 }
 
 fn section(env: &str, groups: &[Group], bootstrap: &mut Bootstrap) -> Result<Markup> {
@@ -85,13 +85,13 @@ fn section(env: &str, groups: &[Group], bootstrap: &mut Bootstrap) -> Result<Mar
             h2 { (env) }
             table {
                 tr { @for heading in &COLUMNS[1..] { th { (heading) } } }
-                @for (index, group) in groups.iter().enumerate() {
+                @for group in groups {
                     @let row = group.row(env);
-                    tr { td { (key(index)) (row[1]) } @for cell in &row[2..] { td { (cell) } } }
+                    tr { td { (key(group)) (row[1]) } @for cell in &row[2..] { td { (cell) } } }
                 }
             }
             @if groups.len() > COLOURS.len() { p.note { "The plots show the best " (COLOURS.len()) " of these " (groups.len()) " groups." } }
-            p.legend { @for (index, group) in groups.iter().enumerate().take(COLOURS.len()) { span { (key(index)) (group.label) } " " } }
+            p.legend { @for group in groups.iter().take(COLOURS.len()) { span { (key(group)) (group.label) } " " } }
             .plots { @for (tag, caption) in RETURNS { @for axis in [Axis::Steps, Axis::Seconds] { (figure(tag, caption, axis)?) } } }
             details {
                 summary { "Every other logged scalar" }

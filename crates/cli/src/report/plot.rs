@@ -34,6 +34,14 @@ fn tick(value: &f64) -> String {
     }
 }
 
+/// The corner with the fewest of `points`, which are fractions of the plot's width and height.
+fn emptiest_corner(points: impl Iterator<Item = (f64, f64)> + Clone) -> SeriesLabelPosition {
+    use SeriesLabelPosition::{LowerLeft, LowerRight, UpperLeft, UpperRight};
+    let corners = [(LowerRight, 1.0, 0.0), (UpperLeft, 0.0, 1.0), (UpperRight, 1.0, 1.0), (LowerLeft, 0.0, 0.0)];
+    let near = |x: f64, y: f64| points.clone().filter(|at| (at.0 - x).abs() < 0.3 && (at.1 - y).abs() < 0.33).count();
+    corners.into_iter().min_by_key(|&(_, x, y)| near(x, y)).map_or(LowerRight, |(corner, ..)| corner)
+}
+
 /// Plots `tag` for the first groups, or returns `None` if none of them has it. With a `title`, the plot has its own legend.
 pub fn plot(
     groups: &[Group],
@@ -42,8 +50,8 @@ pub fn plot(
     title: Option<&str>,
     bootstrap: &mut Bootstrap,
 ) -> Result<Option<String>> {
-    let curves: Vec<_> =
-        groups.iter().zip(COLOURS).map(|(group, colour)| (group, colour, group.curve(tag, axis, bootstrap))).collect();
+    let shown = groups.iter().filter_map(|group| Some((group, *COLOURS.get(group.colour)?)));
+    let curves: Vec<_> = shown.map(|(group, colour)| (group, colour, group.curve(tag, axis, bootstrap))).collect();
     let points = || curves.iter().flat_map(|(_, _, curve)| curve);
     let Some(end) = points().map(|(x, _)| *x).reduce(f64::max) else { return Ok(None) };
     let (low, high) = points()
@@ -87,12 +95,9 @@ pub fn plot(
                 .legend(|(x, y)| PathElement::new([(x, y), (x + 18, y)], colour.stroke_width(3)));
         }
         if title.is_some() {
+            let places = points().map(|(x, y)| (x / end, (y.mean - low) / (high - low)));
             let mut legend = chart.configure_series_labels();
-            legend
-                .position(SeriesLabelPosition::LowerRight)
-                .label_font(FONT)
-                .background_style(WHITE.mix(0.8))
-                .draw()?;
+            legend.position(emptiest_corner(places)).label_font(FONT).background_style(WHITE.mix(0.8)).draw()?;
         }
         area.present()
     };
