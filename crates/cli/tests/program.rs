@@ -4,6 +4,7 @@ mod support;
 
 use support::Desk;
 use tallow_cli::{Job, presets};
+use tallow_envs::{Action, Env, Outcome, Pixels, Rng, Serial, Space, Spaces};
 
 const SHORT: &str =
     "train dqn CartPole-v1 --steps 2500 --set net_arch=[160,160] --set eval_freq=1000 --set eval_episodes=3";
@@ -179,6 +180,27 @@ fn every_setting_refuses_nonsense_or_survives_it() {
     }
 }
 
+/// Has an Atari game's spaces, and nothing to show.
+struct BlankScreen;
+
+impl Env for BlankScreen {
+    type Obs = u8;
+
+    fn spaces(&self) -> Spaces {
+        Spaces::new(Space::Pixels(Pixels { frames: 4, height: 84, width: 84, channels: 1 }), Space::Discrete(6))
+    }
+
+    fn reset(&mut self, _: &mut Rng) {}
+
+    fn step(&mut self, _: Action, _: &mut Rng) -> Outcome {
+        Outcome::new(0.0, true)
+    }
+
+    fn observe(&self, obs: &mut [u8]) {
+        obs.fill(0);
+    }
+}
+
 #[test]
 fn every_preset_is_valid_and_listed() {
     let listing = Desk::new().run("list");
@@ -188,7 +210,12 @@ fn every_preset_is_valid_and_listed() {
             // Presets for Python environments are tried on a native one.
             let stand_in = if algorithm.contains("dqn") { "Catch-v0" } else { "Pendulum-v1" };
             let env = tallow_envs::names().find(|name| *name == preset.envs[0]).unwrap_or(stand_in);
-            Job::new(algorithm, env).preset("none").config(preset.settings.clone()).unwrap().prepare().unwrap();
+            let job = Job::new(algorithm, env).preset("none").config(preset.settings.clone()).unwrap();
+            if preset.envs[0].starts_with("atari:") {
+                job.prepare_on(|lanes| Serial::new(lanes, || BlankScreen)).unwrap();
+            } else {
+                job.prepare().unwrap();
+            }
         }
     }
 }
