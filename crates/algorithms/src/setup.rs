@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 use tallow_core::{Agent, Error, Seed, Space, Spaces, VecEnv, check};
 use tallow_models::{Activation, Architecture, Backend, Init, Layer, Modules, Network, Result, Stem};
 
+/// A policy file keeps each value's statistics in its header, which safetensors limits to 100 MB.
+const MAX_NORMALIZED_VALUES: usize = 1 << 20;
+
 /// An algorithm's settings, from which its agent is built.
 ///
 /// Start from [`for_spaces`](Self::for_spaces), and change fields. Deserialising needs every key, and takes a
@@ -77,7 +80,7 @@ pub struct Setup {
     chains: Vec<String>,
     batch_rows: usize,
     /// Whether pixels become floats, which take more memory.
-    pub(crate) normalizes: bool,
+    normalizes: bool,
     reserved_bytes: f64,
 }
 
@@ -152,6 +155,14 @@ impl Setup {
             self.spaces.action
         ))
         .into())
+    }
+
+    /// Notes whether observations are standardised, and refuses statistics that a policy file could not hold.
+    pub(crate) fn plan_normalizer(&mut self, normalize: bool) -> Result<()> {
+        self.normalizes = normalize;
+        let fits = !normalize || self.spaces.obs.width() <= MAX_NORMALIZED_VALUES;
+        let expected = format_args!("false for observations of over {MAX_NORMALIZED_VALUES} values");
+        Ok(check::require("normalize", normalize, fits, expected)?)
     }
 
     /// Notes that networks will see `rows` observations at once, as `cause` decides.

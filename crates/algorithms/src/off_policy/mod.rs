@@ -100,9 +100,9 @@ impl<L: Learner> OffPolicy<L> {
         make_learner: impl FnOnce(&mut Setup) -> Result<L>,
     ) -> Result<Self> {
         setup.spaces.validate()?;
+        setup.plan_normalizer(network.normalize)?;
         let replay = settings.replay_settings(setup.lanes)?;
         setup.reserve("`buffer_size`", replay.estimated_bytes(&setup.spaces))?;
-        setup.normalizes = network.normalize;
         setup.reserve_batch("`batch_size`", settings.batch_size)?;
         let learner = make_learner(&mut setup)?;
         setup.check_modules()?;

@@ -56,7 +56,7 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), ActorCriticSettings::validate)?;
-        setup.normalizes = settings.network.normalize;
+        setup.plan_normalizer(settings.network.normalize)?;
         let collector = make_collector(&mut setup)?;
         let model = Model::new(settings, critic, &mut setup)?;
         setup.check_modules()?;
