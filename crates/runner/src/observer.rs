@@ -86,7 +86,11 @@ impl Run {
 
     /// The agent, if it is an `A`.
     pub fn agent<A: Agent>(&mut self) -> Option<&mut A> {
-        (&mut *self.agent as &mut dyn Any).downcast_mut()
+        let mut agent: &mut dyn Any = &mut *self.agent;
+        if agent.is::<Box<dyn Agent>>() {
+            agent = &mut **agent.downcast_mut::<Box<dyn Agent>>()?;
+        }
+        agent.downcast_mut()
     }
 
     /// How far the run has come.

@@ -191,7 +191,7 @@ fn an_environment_without_state_resumes_with_a_truncation() {
         .in_folder(RunFolder::open_or_create(folder.path()).unwrap())
         .unwrap();
     second.train().unwrap();
-    assert!(second.state().restarted_episodes());
+    assert!(second.state().restarted_episodes() && second.state().agent::<Clerk>().is_some());
     assert_eq!((cuts.lock().unwrap().clone(), read(&folder, RunFolder::POLICY)), (vec![4], "9".into()));
 }
 
@@ -242,7 +242,8 @@ impl Observer for Reader {
 #[test]
 fn without_a_folder_the_rows_the_agent_and_the_policy_are_still_at_hand() {
     let (make, rows) = (|| Serial::new(1, Probe::counter).unwrap(), Arc::default());
-    let trainer = Trainer::new(make(), Clerk::new(&make()), RunSettings::new(1_500, 0)).unwrap();
+    let agent: Box<dyn Agent> = Box::new(Clerk::new(&make()));
+    let trainer = Trainer::new(make(), agent, RunSettings::new(1_500, 0)).unwrap();
     let mut trainer = trainer.evaluate_on(make()).unwrap().observed_by(Reader(Arc::clone(&rows)));
     trainer.train().unwrap();
     assert_eq!(*rows.lock().unwrap(), [[Some(1_000.0), None], [Some(1_500.0), Some(10.0)]]);
