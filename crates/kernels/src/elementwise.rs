@@ -28,15 +28,14 @@ pub fn log_tanh_slope(values: &mut [f32]) {
 /// Appends (value − mean) · scale, clipped to ±`limit`, for rows with one mean and one scale for each column.
 pub fn standardize<T: Copy + Into<f32>>(rows: &[T], means: &[f32], scales: &[f32], limit: f32, output: &mut Vec<f32>) {
     output.reserve(rows.len());
-    for row in rows.chunks(means.len()) {
+    vectorised!(for row in rows.chunks(means.len()) {
+        // Growing by a row at a time zeroes only what is about to be in cache.
         let start = output.len();
         output.resize(start + row.len(), 0.0);
-        vectorised!(
-            for (((output, &value), mean), scale) in output[start..].iter_mut().zip(row).zip(means).zip(scales) {
-                *output = ((value.into() - mean) * scale).clamp(-limit, limit);
-            }
-        );
-    }
+        for (((output, &value), mean), scale) in output[start..].iter_mut().zip(row).zip(means).zip(scales) {
+            *output = ((value.into() - mean) * scale).clamp(-limit, limit);
+        }
+    });
 }
 
 /// The logarithm of the softmax of each row of `width` logits, and the softmax itself.

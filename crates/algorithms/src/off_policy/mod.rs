@@ -175,6 +175,7 @@ impl<L: Learner> OffPolicy<L> {
             let [action, reward, discount, weight] =
                 backend.matrices(rows, [action, reward, discount, weight].map(Vec::as_slice))?;
             let [obs, next_obs] = match encoder.stats() {
+                // Standardised images are large, and this way they are not copied again.
                 Some(_) => [encoder.tensor(pair[0], backend)?, encoder.tensor(pair[1], backend)?],
                 None => backend.matrices(rows, pair.map(Obs::as_bytes))?,
             };

@@ -63,7 +63,6 @@ impl OffPolicySettings {
     /// Checks every setting, and returns the buffer's.
     pub(super) fn replay_settings(&self, lanes: usize) -> Result<ReplaySettings> {
         check::positive("learning_rate", self.learning_rate.initial())?;
-        check::fraction("gamma", self.gamma)?;
         check::count("batch_size", self.batch_size, Replay::MAX_BATCH_SIZE)?;
         check::count("buffer_size", self.buffer_size, ReplaySettings::MAX_CAPACITY)?;
         check::fraction("warm_up_repetition", self.warm_up_repetition)?;
