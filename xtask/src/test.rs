@@ -23,7 +23,7 @@ pub fn run(args: &[String]) -> Result<()> {
     if has("--python") {
         let mut command = cargo("test");
         command
-            .args(["--workspace", "--test", "python*", "--", "--ignored"])
+            .args(["--workspace", "--test", "python*", "--test", "formats", "--", "--ignored"])
             .env("TALLOW_PYTHON", python::for_tests()?);
         run_command(&mut command)?;
     }

@@ -2,7 +2,6 @@
 
 mod support;
 
-use std::path::Path;
 use std::time::Duration;
 
 use support::{Desk, finish, short_runs, wait_until};
@@ -171,33 +170,4 @@ fn a_diverging_run_stops_and_keeps_its_last_good_files() {
     assert!(message.contains("at step 10") && message.contains("is NaN or infinite"), "{message}");
     desk.run("eval run/policy.safetensors");
     assert!(desk.expect(1, "resume run").1.contains("resuming at step 100"));
-}
-
-/// `tests/formats/N` holds runs that were saved in version N of the formats. They must open for ever.
-#[test]
-fn stored_runs_of_every_format_version_still_open() {
-    let formats = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats");
-    let runs: Vec<_> = walkdir::WalkDir::new(formats)
-        .min_depth(2)
-        .max_depth(2)
-        .into_iter()
-        .map(|entry| entry.unwrap().into_path())
-        .collect();
-    assert!(runs.len() >= 4);
-    for run in runs {
-        let desk = Desk::new();
-        for file in ["config.toml", "policy.safetensors", CHECKPOINT, "scores.json"] {
-            desk.write(&format!("run/{file}"), std::fs::read(run.join(file)).unwrap());
-        }
-        let score = || {
-            serde_json::from_str::<serde_json::Value>(&desk.run("eval run/policy.safetensors --json")).unwrap()["mean_return"].as_f64().unwrap()
-        };
-        let expected = desk.json("run/scores.json")["mean_return"].as_f64().unwrap();
-        assert!((score() - expected).abs() <= 1e-4 * expected.abs(), "{run:?}");
-        // Without a summary, resuming writes the policy again from the checkpoint.
-        std::fs::remove_file(desk.path("run/policy.safetensors")).unwrap();
-        desk.run("resume run");
-        assert!((score() - expected).abs() <= 1e-4 * expected.abs(), "{run:?}");
-        assert!(desk.expect(0, "resume run --steps 200").1.contains("resuming at step"));
-    }
 }
