@@ -1,5 +1,6 @@
 //! Advantage actor-critic: the synchronous form of A3C (Mnih et al. 2016).
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Persist, Spaces, check};
 use tallow_models::loss::{squared_error, weighted_mean};
@@ -12,7 +13,7 @@ use crate::on_policy::{
 use crate::{Algorithm, Context, Setup};
 
 /// The settings of A2C. Its chains are `actor` and `critic`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct A2cSettings {
     /// The optimizer and the network.
@@ -79,10 +80,12 @@ pub struct A2c {
 }
 
 /// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
-fn terms(model: &Model, [output, value]: [Tensor; 2], [_, action, advantage, target]: &[Tensor; 4]) -> Result<Terms> {
+fn terms(model: &Model, [obs, action, advantage, target]: [&Tensor; 4]) -> Result<Terms> {
+    let [output, value] = model.outputs(obs)?;
     let (policy, backend) = (model.distribution(output)?, model.network.backend());
     Ok(Terms {
         objective: weighted_mean(&policy.log_prob(action)?, advantage, backend)?,
+        tag: "train/policy_loss",
         value_loss: Some(squared_error(&value, target, None, backend)?),
         policy,
     })
@@ -90,21 +93,14 @@ fn terms(model: &Model, [output, value]: [Tensor; 2], [_, action, advantage, tar
 
 impl Learner for A2c {
     fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
-        let [output, value] = model.network.forward(&experience.obs)?;
+        let [_, value] = model.outputs(&experience.obs)?;
         let Estimates { mut advantages, returns } =
             experience.estimates(&values(&value)?, &model.values(&experience.final_obs)?, context)?;
         if self.normalize_advantage {
             standardize(&mut advantages);
         }
-
-        let [advantages, returns] = context.backend.matrices(returns.len(), [&advantages[..], &returns])?;
-        let data = [experience.obs.clone(), experience.action.clone(), advantages, returns];
-        if context.backend.captures() && !context.is_logged() {
-            return model.replay(&data, context, terms);
-        }
-        let terms = terms(model, [output, value], &data)?;
-        model.log(&terms, "train/policy_loss", context)?;
-        model.step(&terms, context)
+        let [advantage, target] = context.backend.matrices(returns.len(), [&advantages[..], &returns])?;
+        model.fit(&[experience.obs.clone(), experience.action.clone(), advantage, target], terms, context)
     }
 }
 

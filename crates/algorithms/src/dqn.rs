@@ -1,9 +1,9 @@
 //! Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016) and
 //! dueling networks (Wang et al. 2016) as settings.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Spaces, check, mean_and_variance};
-use tallow_models::distribution::argmax;
 use tallow_models::loss::{huber, select};
 use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor};
 
@@ -12,7 +12,7 @@ use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
 use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of DQN. Its chain is `q`, or `advantage` and `value` when dueling.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct DqnSettings {
     /// The buffer and the update ratio.
@@ -140,8 +140,7 @@ impl Dqn {
 impl OffPolicy<Dqn> {
     /// Q(s, ·) as `[rows, actions]`, for observations as the environment gives them.
     pub fn q_values(&self, obs: Obs<'_>) -> Result<Tensor> {
-        let policy = self.network_policy();
-        Ok(self.learner().q_values(&policy.encoder.tensor(obs, policy.network().backend())?)?.detach())
+        Ok(self.learner().q_values(&self.player.encode(obs)?)?.detach())
     }
 }
 
@@ -157,12 +156,16 @@ impl Learner for Dqn {
         &self.online
     }
 
-    fn explore(&self, q: &[f32], Explorer { progress, rng, .. }: Explorer<'_>, action: &mut [f32]) {
-        action[0] = if rng.chance(self.epsilon(progress)) { rng.below(q.len()) } else { argmax(q) } as f32;
+    fn explore(&self, q: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
+        if explorer.rng.chance(self.epsilon(explorer.progress)) {
+            explorer.random(action)
+        } else {
+            explorer.best(q, action)
+        }
     }
 
-    fn capture_period(&self) -> Option<u64> {
-        Some(1)
+    fn phase(&self) -> Option<u64> {
+        Some(0)
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {

@@ -1,12 +1,14 @@
 #![doc = include_str!("../README.md")]
 
 mod a2c;
-mod actions;
-mod context;
+mod algorithm;
 mod dqn;
+mod memory;
 mod munchausen;
+mod network;
 pub mod off_policy;
 pub mod on_policy;
+mod player;
 mod ppo;
 #[cfg(test)]
 mod reference;
@@ -17,20 +19,25 @@ mod sac_v;
 mod setup;
 mod soft;
 mod td3;
+mod trained;
 
 pub use a2c::{A2c, A2cSettings};
-pub use context::Context;
+pub use algorithm::Algorithm;
 pub use dqn::{Dqn, DqnSettings};
 pub use munchausen::MunchausenSettings;
+pub use network::NetworkSettings;
 pub use ppo::{Ppo, PpoSettings};
 pub use reinforce::{Reinforce, ReinforceSettings};
 pub use sac::{Sac, SacSettings};
 pub use sac_v::{SacV, SacVSettings};
-pub use setup::{Algorithm, NetworkSettings, Setup};
+pub use setup::Setup;
 pub use tallow_core::{
     self, Agent, Archive, Auto, EnvSpec, Metrics, Obs, Persist, Pixels, Policy, Progress, Rng, Schedule, Seed, Space,
     Spaces, Status, Steps, VecEnv,
 };
-pub use tallow_models::{self as models, Activation, Backend, CoreError, CoreResult, Error, Modules, Result, Stem};
+pub use tallow_models::{
+    self as models, Activation, Backend, Context, CoreError, CoreResult, Error, Factor, Head, Modules, Pool, Result,
+    Stem, Weights,
+};
 pub use tallow_replay::Sampling;
 pub use td3::{Td3, Td3Settings};

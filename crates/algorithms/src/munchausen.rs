@@ -1,5 +1,6 @@
 //! Munchausen DQN (Vieillard et al. 2020), and Soft-DQN, which is the same without the bonus.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Spaces, check};
 use tallow_models::distribution::Categorical;
@@ -9,7 +10,7 @@ use crate::off_policy::{Batch, OffPolicy};
 use crate::{Algorithm, Dqn, DqnSettings, Setup};
 
 /// The settings of Munchausen DQN and Soft-DQN.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct MunchausenSettings {
     /// Everything but the target is DQN's. `double` does not apply.

@@ -1,10 +1,11 @@
 //! Proximal policy optimisation with the clipped objective (Schulman et al. 2017).
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::rand::seq::SliceRandom;
 use tallow_core::{Archive, Persist, Rng, Schedule, Spaces, check, mean_and_variance};
 use tallow_models::loss::{clipped_surrogate, squared_error};
-use tallow_models::{Result, Tensor, values};
+use tallow_models::{Backend, Result, Tensor, values};
 
 use crate::on_policy::{
     ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Terms,
@@ -16,7 +17,7 @@ use crate::{Algorithm, Context, Setup};
 const EVALUATION_ROWS: usize = 512;
 
 /// The settings of PPO. Its chains are `actor` and `critic`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct PpoSettings {
     /// The optimizer and the network.
@@ -81,84 +82,126 @@ pub struct Ppo {
     shuffling: Rng,
 }
 
-/// ln π(a|s) and V(s) for each row, before any step.
-fn evaluate(model: &Model, experience: &Experience<'_>) -> Result<(Vec<f32>, Vec<f32>)> {
-    let (rows, mut log_probs, mut state_values) = (experience.reward.len(), Vec::new(), Vec::new());
-    for start in (0..rows).step_by(EVALUATION_ROWS) {
-        let part = |tensor: &Tensor| tensor.narrow(0, start, EVALUATION_ROWS.min(rows - start));
-        let [output, value] = model.network.forward_detached(&part(&experience.obs)?, None)?;
-        log_probs.extend(values(&model.distribution(output)?.log_prob(&part(&experience.action)?)?)?);
-        state_values.extend(values(&value)?);
+impl Learner for Ppo {
+    fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
+        let PpoSettings { batch_size, n_epochs, target_kl, .. } = self.settings;
+        let rollout = Rollout::new(model, experience, &self.settings, context)?;
+        let mut order: Vec<u32> = (0..experience.reward.len() as u32).collect();
+        let last_full_batch = (order.len() / batch_size).saturating_sub(1);
+        for epoch in 1..=n_epochs {
+            order.shuffle(&mut self.shuffling);
+            for (index, minibatch) in rollout.minibatches(&order, batch_size)?.enumerate() {
+                let minibatch = minibatch?;
+                if let Some(limit) = target_kl
+                    && Drift::of(model, &minibatch)?.kl > 1.5 * limit
+                {
+                    model.log(&terms(model, minibatch.each_ref())?, context)?;
+                    return rollout.log_drift(model, &minibatch, context);
+                }
+                let context = &mut context.logged_if(epoch == n_epochs && index == last_full_batch);
+                rollout.log_drift(model, &minibatch, context)?;
+                model.fit(&minibatch, terms, context)?;
+            }
+        }
+        Ok(())
     }
-    Ok((log_probs, state_values))
 }
 
-/// Schulman's estimate mean(ρ − 1 − ln ρ) of the KL, and the share of ratios ρ that are clipped.
-fn drift(log_prob: &Tensor, old_log_probs: &[f32], clip_range: f64) -> Result<(f64, f64)> {
-    let log_ratios: Vec<_> =
-        values(log_prob)?.iter().zip(old_log_probs).map(|(new, old)| f64::from(new - old)).collect();
-    let (kl, _) = mean_and_variance(log_ratios.iter().map(|log_ratio| log_ratio.exp_m1() - log_ratio));
-    let (clipped, _) = mean_and_variance(log_ratios.iter().map(|log_ratio| log_ratio.exp_m1().abs() > clip_range));
-    Ok((kl, clipped))
-}
-
-/// Climbs the clipped objective, and moves V toward the returns.
-fn terms(model: &Model, [output, value]: [Tensor; 2], minibatch: &[Tensor; 6]) -> Result<Terms> {
-    let [_, action, old_log_prob, advantage, target, clip_range] = minibatch;
+/// Climbs mean min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A), with ρ = π(a|s) / π_old(a|s), and moves V toward the returns.
+fn terms(model: &Model, [obs, action, old_log_prob, advantage, target, epsilon]: [&Tensor; 6]) -> Result<Terms> {
+    let [output, value] = model.outputs(obs)?;
     let (policy, backend) = (model.distribution(output)?, model.network.backend());
     Ok(Terms {
-        objective: clipped_surrogate(&policy.log_prob(action)?, old_log_prob, advantage, clip_range, backend)?,
+        objective: clipped_surrogate(&policy.log_prob(action)?, old_log_prob, advantage, epsilon, backend)?,
+        tag: "train/policy_gradient_loss",
         value_loss: Some(squared_error(&value, target, None, backend)?),
         policy,
     })
 }
 
-impl Learner for Ppo {
-    fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
-        let (settings, backend) = (&self.settings, context.backend);
-        let clip_range = settings.clip_range.at(context.progress);
-        let (old_log_probs, old_values) = evaluate(model, experience)?;
-        let Estimates { advantages, returns } =
-            experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?;
+/// The arguments of [`terms`].
+type Minibatch = [Tensor; 6];
 
-        let mut order: Vec<u32> = (0..returns.len() as u32).collect();
-        let full_batches = (order.len() / settings.batch_size).max(1);
-        for epoch in 1..=settings.n_epochs {
-            order.shuffle(&mut self.shuffling);
-            let all_ids = Tensor::new(&order[..], backend.device())?;
-            for (index, rows) in order.chunks(settings.batch_size).enumerate() {
-                let [old_log_probs, mut advantages, returns] = [&old_log_probs, &advantages, &returns]
-                    .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
-                if settings.actor_critic.normalize_advantage {
-                    standardize(&mut advantages);
-                }
-                let columns = [&old_log_probs[..], &advantages, &returns, &vec![clip_range as f32; rows.len()]];
-                let [old_log_prob, advantage, target, epsilon] = backend.matrices(rows.len(), columns)?;
-                let ids = all_ids.narrow(0, index * settings.batch_size, rows.len())?;
-                let (obs, action) = (experience.obs.index_select(&ids, 0)?, experience.action.index_select(&ids, 0)?);
-                let minibatch = [obs, action, old_log_prob, advantage, target, epsilon];
+/// The experience, with what the policy that played it makes of each row.
+struct Rollout<'a> {
+    experience: &'a Experience<'a>,
+    old_log_probs: Vec<f32>,
+    estimates: Estimates,
+    clip_range: f64,
+    normalize_advantage: bool,
+    backend: Backend,
+}
 
-                let logged = context.is_logged() && epoch == settings.n_epochs && index + 1 == full_batches;
-                if backend.captures() && !logged && settings.target_kl.is_none() {
-                    model.replay(&minibatch, context, terms)?;
-                    continue;
-                }
-                let terms = terms(model, model.network.forward(&minibatch[0])?, &minibatch)?;
-                let drift = || drift(&terms.policy.log_prob(&minibatch[1])?, &old_log_probs, clip_range);
-                let too_far = settings.target_kl.map_or(Ok(false), |limit| drift().map(|(kl, _)| kl > 1.5 * limit))?;
-                if too_far || logged {
-                    model.log(&terms, "train/policy_gradient_loss", context)?;
-                    context.log_with("train/approx_kl", || Ok(drift()?.0))?;
-                    context.log_with("train/clip_fraction", || Ok(drift()?.1))?;
-                    context.log_with("train/clip_range", || Ok(clip_range))?;
-                }
-                if too_far {
-                    return Ok(());
-                }
-                model.step(&terms, context)?;
-            }
+impl<'a> Rollout<'a> {
+    fn new(
+        model: &Model,
+        experience: &'a Experience<'a>,
+        settings: &PpoSettings,
+        context: &mut Context<'_>,
+    ) -> Result<Self> {
+        let (rows, mut old_log_probs, mut old_values) = (experience.reward.len(), Vec::new(), Vec::new());
+        for start in (0..rows).step_by(EVALUATION_ROWS) {
+            let part = |tensor: &Tensor| tensor.narrow(0, start, EVALUATION_ROWS.min(rows - start));
+            let [output, value] = model.network.forward_detached(&part(&experience.obs)?, None)?;
+            old_log_probs.extend(values(&model.distribution(output)?.log_prob(&part(&experience.action)?)?)?);
+            old_values.extend(values(&value)?);
         }
-        Ok(())
+        Ok(Self {
+            experience,
+            old_log_probs,
+            estimates: experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?,
+            clip_range: settings.clip_range.at(context.progress),
+            normalize_advantage: settings.actor_critic.normalize_advantage,
+            backend: context.backend.clone(),
+        })
+    }
+
+    /// The rows in this `order`, `size` at a time.
+    fn minibatches(&self, order: &[u32], size: usize) -> Result<impl Iterator<Item = Result<Minibatch>>> {
+        let all_ids = Tensor::new(order, self.backend.device())?;
+        Ok(order.chunks(size).enumerate().map(move |(index, rows)| {
+            let [old_log_probs, mut advantages, returns] =
+                [&self.old_log_probs, &self.estimates.advantages, &self.estimates.returns]
+                    .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
+            if self.normalize_advantage {
+                standardize(&mut advantages);
+            }
+            let columns = [&old_log_probs[..], &advantages, &returns, &vec![self.clip_range as f32; rows.len()]];
+            let [old_log_prob, advantage, target, epsilon] = self.backend.matrices(rows.len(), columns)?;
+            let (ids, Experience { obs, action, .. }) = (all_ids.narrow(0, index * size, rows.len())?, self.experience);
+            Ok([obs.index_select(&ids, 0)?, action.index_select(&ids, 0)?, old_log_prob, advantage, target, epsilon])
+        }))
+    }
+
+    fn log_drift(&self, model: &Model, minibatch: &Minibatch, context: &mut Context<'_>) -> Result<()> {
+        if !context.is_logged() {
+            return Ok(());
+        }
+        let Drift { kl, changes } = Drift::of(model, minibatch)?;
+        let (clipped, _) = mean_and_variance(changes.iter().map(|change| change.abs() > self.clip_range));
+        let scalars =
+            [("train/approx_kl", kl), ("train/clip_fraction", clipped), ("train/clip_range", self.clip_range)];
+        scalars.into_iter().try_for_each(|(tag, value)| context.log_with(tag, || Ok(value)))
+    }
+}
+
+/// How far the policy has moved on a minibatch.
+struct Drift {
+    /// Schulman's estimate, mean(ρ − 1 − ln ρ).
+    kl: f64,
+    /// ρ − 1 for each row.
+    changes: Vec<f64>,
+}
+
+impl Drift {
+    fn of(model: &Model, [obs, action, old_log_prob, ..]: &Minibatch) -> Result<Self> {
+        let [output, _] = model.outputs(obs)?;
+        let log_ratios = values(&(model.distribution(output)?.log_prob(action)? - old_log_prob)?)?;
+        let changes: Vec<_> = log_ratios.iter().map(|&log_ratio| f64::from(log_ratio).exp_m1()).collect();
+        let (kl, _) = mean_and_variance(
+            changes.iter().zip(&log_ratios).map(|(change, &log_ratio)| change - f64::from(log_ratio)),
+        );
+        Ok(Self { kl, changes })
     }
 }
 

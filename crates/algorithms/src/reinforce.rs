@@ -2,6 +2,7 @@
 //!
 //! There is no critic, so a return that is cut short, by its horizon or a time limit, stays short.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Persist, RunningStats, Spaces, mean_and_variance};
 use tallow_models::Result;
@@ -11,7 +12,7 @@ use crate::on_policy::{Collector, Experience, Learner, Model, OnPolicy, OnPolicy
 use crate::{Algorithm, Context, Setup};
 
 /// The settings of REINFORCE. Its chain is `actor`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ReinforceSettings {
     /// The optimizer and the network.
@@ -78,9 +79,7 @@ impl Learner for Reinforce {
             &context.backend.column(&advantages)?,
             context.backend,
         )?;
-        let terms = Terms { objective, value_loss: None, policy };
-        model.log(&terms, "train/policy_loss", context)?;
-        model.step(&terms, context)
+        model.step(&Terms { objective, tag: "train/policy_loss", value_loss: None, policy }, context).map(drop)
     }
 }
 

@@ -2,16 +2,18 @@
 //!
 //! For discrete actions each expectation over π is an exact sum (Christodoulou 2019).
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Archive, Auto, Persist, Spaces, check};
-use tallow_models::{Activation, Network, Result, Tensor};
+use tallow_core::{Archive, Auto, Persist, Space, Spaces, check};
+use tallow_models::{Activation, Head, Network, Result, Tensor};
 
-use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
-use crate::soft::{SoftActor, Trained};
+use crate::off_policy::{Batch, Learner, OffPolicy, OffPolicySettings};
+use crate::soft::SoftActor;
+use crate::trained::Trained;
 use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of SAC. Its chains are `actor` and the twin `critic`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SacSettings {
     /// The buffer and the update ratio.
@@ -97,16 +99,16 @@ impl Learner for Sac {
         &self.actor.policy.network
     }
 
-    fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        self.actor.explore(output, explorer, action);
+    fn head(&self, _: &Space) -> Head {
+        self.actor.head.clone()
     }
 
     fn noise_correlation(&self) -> f64 {
         self.settings.noise_correlation
     }
 
-    fn capture_period(&self) -> Option<u64> {
-        Some(self.settings.target_update_interval)
+    fn phase(&self) -> Option<u64> {
+        Some(self.critics.is_due_next(self.settings.target_update_interval).into())
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {

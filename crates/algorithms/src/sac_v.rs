@@ -2,17 +2,19 @@
 //!
 //! The paper scales rewards and keeps α at 1; here α is the setting, which is equivalent.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Archive, Auto, Persist, Spaces};
+use tallow_core::{Archive, Auto, Persist, Space, Spaces};
 use tallow_models::loss::{squared_error, sum_of_means};
-use tallow_models::{Network, Result, Tensor};
+use tallow_models::{Head, Network, Result, Tensor};
 
-use crate::off_policy::{Batch, Explorer, Learner, OffPolicy};
-use crate::soft::{SoftActor, Trained};
+use crate::off_policy::{Batch, Learner, OffPolicy};
+use crate::soft::SoftActor;
+use crate::trained::Trained;
 use crate::{Algorithm, Context, SacSettings, Setup};
 
 /// The settings of SAC with a value network. Its chains are `actor`, the twin `critic` and `value`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct SacVSettings {
     /// SAC's settings. By default the temperature is fixed.
@@ -65,16 +67,16 @@ impl Learner for SacV {
         &self.actor.policy.network
     }
 
-    fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        self.actor.explore(output, explorer, action);
+    fn head(&self, _: &Space) -> Head {
+        self.actor.head.clone()
     }
 
     fn noise_correlation(&self) -> f64 {
         self.settings.sac.noise_correlation
     }
 
-    fn capture_period(&self) -> Option<u64> {
-        Some(self.settings.sac.target_update_interval)
+    fn phase(&self) -> Option<u64> {
+        Some(self.value.is_due_next(self.settings.sac.target_update_interval).into())
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {

@@ -1,70 +1,16 @@
 //! The parts of soft actor-critic, shared by its two forms and by discrete and continuous actions.
-//! TD3 uses the same twin critics.
 
 use tallow_core::{Archive, Auto, Persist, Space, check};
-use tallow_models::candle_core::DType;
 use tallow_models::distribution::{Categorical, SquashedSample};
-use tallow_models::loss::{select, soft_minimum, squared_error, sum_of_means, weighted_mean};
-use tallow_models::{Backend, Init, Network, Optimizer, Result, Rule, Tensor, Var};
+use tallow_models::loss::{soft_minimum, sum_of_means, weighted_mean};
+use tallow_models::{Backend, Factor, Head, Network, Optimizer, Result, Rule, Tensor, Var};
 
-use crate::off_policy::{Batch, Explorer};
-use crate::{Context, NetworkSettings, Setup};
+use crate::trained::Trained;
+use crate::{Context, Setup};
 
 /// The default target entropy for discrete actions, as a share of ln|A|.
 /// The often-quoted 0.98 allows hardly any preference, so α grows without bound.
 const DISCRETE_ENTROPY_SHARE: f64 = 0.5;
-
-/// A network with its own Adam.
-pub struct Trained {
-    pub network: Network,
-    pub optimizer: Optimizer,
-}
-
-impl Trained {
-    pub fn new(
-        settings: &NetworkSettings,
-        side_inputs: usize,
-        heads: &[(&str, usize)],
-        setup: &mut Setup,
-    ) -> Result<Self> {
-        let architecture = settings.architecture(&setup.spaces.obs, side_inputs, heads)?;
-        // Under PyTorch's default, biases drown a sparse image, and the actor's units die before it has anything to learn.
-        let init =
-            if architecture.trunk.is_empty() { Init::Uniform } else { Init::Orthogonal { output_gains: Vec::new() } };
-        let network = setup.network(architecture, &init)?;
-        Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), &setup.backend)?, network })
-    }
-
-    /// Q₀ and Q₁. Each takes a continuous action as a side input, or has an output for each discrete one.
-    pub fn twin_critics(settings: &NetworkSettings, setup: &mut Setup) -> Result<Self> {
-        let action = &setup.spaces.action;
-        let (side_inputs, outputs) = action.choices().map_or((action.width(), 1), |choices| (0, choices));
-        Self::new(settings, side_inputs, &[("critic0", outputs), ("critic1", outputs)], setup)
-    }
-
-    /// Moves both critics toward `target` by `scale`·Σ mean w·(Qᵢ(s,a) − y)², and returns Q₀'s TD errors.
-    pub fn fit_twins(
-        &mut self,
-        batch: &Batch,
-        target: &Tensor,
-        scale: f64,
-        context: &mut Context<'_>,
-    ) -> Result<Tensor> {
-        let backend = context.backend;
-        let [q0, q1] = if batch.action.dtype() == DType::U32 {
-            let [q0, q1] = self.network.forward(&batch.obs)?;
-            [select(&q0, &batch.action, backend)?, select(&q1, &batch.action, backend)?]
-        } else {
-            self.network.forward_with(&batch.obs, Some(&batch.action))?
-        };
-        let error = |q| squared_error(q, target, Some(&batch.weight), backend);
-        let loss = sum_of_means([(scale, &error(&q0)?), (scale, &error(&q1)?)], backend)?;
-        self.optimizer.minimize(&loss, context.learning_rate)?;
-        context.log("train/critic_loss", &loss)?;
-        context.log("train/mean_q", &q0)?;
-        Ok((target - q0.detach())?)
-    }
-}
 
 /// What the policy would do in each state: every discrete action with its chance, or one continuous draw.
 pub enum Proposal {
@@ -105,7 +51,7 @@ impl Proposal {
 /// The stochastic policy and its temperature α.
 pub struct SoftActor {
     pub policy: Trained,
-    action_space: Space,
+    pub head: Head,
     pub log_alpha: Var,
     /// The target entropy and α's optimizer, if α is learned.
     tuning: Option<(f64, Optimizer)>,
@@ -113,38 +59,32 @@ pub struct SoftActor {
 
 impl SoftActor {
     pub fn new(settings: &crate::SacSettings, setup: &mut Setup) -> Result<Self> {
-        let (action_space, backend) = (setup.spaces.action.clone(), &setup.backend);
+        let (action_space, backend) = (&setup.spaces.action, &setup.backend);
         settings.ent_coef.fixed().map_or(Ok(()), |alpha| check::non_negative("ent_coef", alpha))?;
         check::positive("initial_ent_coef", settings.initial_ent_coef)?;
         let alpha = settings.ent_coef.fixed().unwrap_or(settings.initial_ent_coef);
         let log_alpha = Var::from_tensor(&backend.tensor(&[alpha.ln() as f32], (1, 1))?)?;
-        let target_entropy = target_entropy(settings.target_entropy, &action_space)?;
+        let target_entropy = target_entropy(settings.target_entropy, action_space)?;
         let tuning = match settings.ent_coef {
             Auto::Auto => Some((target_entropy, Optimizer::new([&log_alpha], Rule::adam(1e-8), backend)?)),
             Auto::Fixed(_) => None,
         };
-        let outputs = action_space.choices().unwrap_or(2 * action_space.width());
+        let head =
+            Head::new(action_space, |choices| Factor::Categorical { choices }, |width| Factor::Squashed { width });
         Ok(Self {
-            policy: Trained::new(&settings.network, 0, &[("actor", outputs)], setup)?,
-            action_space,
+            policy: Trained::new(&settings.network, 0, &[("actor", head.outputs())], setup)?,
+            head,
             log_alpha,
             tuning,
         })
     }
 
-    pub fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        match self.action_space {
-            Space::Discrete(_) => action[0] = Categorical::draw(output, explorer.rng) as f32,
-            _ => SquashedSample::draw(output, explorer.noise, action),
-        }
-    }
-
     /// The proposal that the policy network's `output` stands for.
     pub fn propose(&self, [output]: [Tensor; 1], context: &mut Context<'_>) -> Result<Proposal> {
-        if self.action_space.choices().is_some() {
+        let [Factor::Squashed { width }] = *self.head.factors() else {
             return Ok(Proposal::Every(Categorical::new(&output, context.backend)?));
-        }
-        let noise = context.noise((output.dim(0)?, self.action_space.width()))?;
+        };
+        let noise = context.noise((output.dim(0)?, width))?;
         Ok(Proposal::Drawn(SquashedSample::new(&output, &noise, context.backend)?))
     }
 

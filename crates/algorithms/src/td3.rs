@@ -2,17 +2,18 @@
 //!
 //! Unlike Stable-Baselines3's, it explores by default.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Persist, Spaces, check};
 use tallow_models::loss::sum_of_means;
 use tallow_models::{Activation, Network, Result, Tensor};
 
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
-use crate::soft::Trained;
+use crate::trained::Trained;
 use crate::{Algorithm, Context, NetworkSettings, Setup};
 
 /// The settings of TD3. Its chains are `actor` and the twin `critic`. Noise is in units of half the action range.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Td3Settings {
     /// The buffer and the update ratio.
@@ -105,8 +106,9 @@ impl Learner for Td3 {
     }
 
     fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        for ((action, output), noise) in action.iter_mut().zip(output).zip(explorer.noise) {
-            *action = (output.tanh() + self.settings.noise_std as f32 * noise).clamp(-1.0, 1.0);
+        explorer.best(output, action);
+        for (action, noise) in action.iter_mut().zip(explorer.noise) {
+            *action = (*action + self.settings.noise_std as f32 * noise).clamp(-1.0, 1.0);
         }
     }
 
@@ -114,8 +116,8 @@ impl Learner for Td3 {
         self.settings.noise_correlation
     }
 
-    fn capture_period(&self) -> Option<u64> {
-        Some(self.settings.policy_delay)
+    fn phase(&self) -> Option<u64> {
+        Some(self.critics.is_due_next(self.settings.policy_delay).into())
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {

@@ -337,13 +337,3 @@ fn networks_that_would_start_equal_or_be_misread_are_refused() {
     let refusal = OffPolicy::new(Setup::for_spaces(&spaces, 1, 0), &Default::default(), &shape, quantiles).unwrap_err();
     assert!(refusal.to_string().contains("102 outputs"));
 }
-
-#[test]
-fn statistics_that_no_policy_file_could_hold_are_refused_at_once() {
-    let spaces =
-        Spaces::new(Space::Pixels(Pixels { frames: 4, height: 999, width: 999, channels: 1 }), Space::Discrete(2));
-    let (setup, changes) = (|| Setup::for_spaces(&spaces, 1, 0), [json!({"normalize": true})]);
-    let off_policy = settings::<DqnSettings>(&changes).build(setup()).unwrap_err();
-    let on_policy = settings::<PpoSettings>(&changes).build(setup()).unwrap_err();
-    assert!([off_policy, on_policy].iter().all(|error| error.to_string().starts_with("`normalize` must be false")));
-}

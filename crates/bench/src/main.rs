@@ -1,5 +1,7 @@
 //! Times Tallow on the workloads in `workloads.toml`, alone or in turn with its peers.
 
+mod acting;
+mod measure;
 mod peers;
 mod replay;
 mod stepping;

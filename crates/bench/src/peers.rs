@@ -18,7 +18,7 @@ impl Peer {
     /// Each of the workload's peers on one thread and on all, where it has that choice. JAX, under SBX, always takes all.
     pub fn candidates(workload: &Workload) -> Vec<Self> {
         let ways = |name: &String| {
-            let mut threads = vec![tallow_models::threads()];
+            let mut threads = vec![tallow::Pool::cores()];
             threads.extend((threads[0] > 1 && !["cpprb", "gymnasium", "sbx"].contains(&name.as_str())).then_some(1));
             threads
                 .into_iter()

@@ -6,7 +6,7 @@ use tallow_replay::{
     Batch, Persist, Pixels, Replay, ReplaySettings, Rng, Sampling, Seed, Space, Spaces, Status, Steps,
 };
 
-use crate::workload::{Measurement, calls_per_second, resident_bytes};
+use crate::measure::{Measurement, calls_per_second, resident_bytes};
 
 /// Sampling from a full buffer of vectors, and updating priorities if it has them.
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use tallow_core::{EnvSpec, Seed};
 
-use crate::workload::{Measurement, calls_per_second};
+use crate::measure::{Measurement, calls_per_second};
 
 /// Environment steps under random actions.
 #[derive(Deserialize)]
@@ -15,14 +15,11 @@ pub struct Stepping {
 
 impl Stepping {
     pub fn measure(&self) -> Result<Measurement> {
-        let mut env = tallow_envs::make(&EnvSpec::named(&self.env), self.lanes, tallow_models::threads())?;
+        let mut env = tallow_envs::make(&EnvSpec::named(&self.env), self.lanes, tallow::Pool::cores())?;
         let (space, mut rng) = (env.spaces().action.clone(), Seed(0).rng());
         let mut actions = vec![0.0; self.lanes * space.width()];
         let calls = calls_per_second(Duration::from_secs(2), || {
-            actions.fill_with(|| match space.choices() {
-                Some(choices) => rng.below(choices) as f32,
-                None => rng.uniform(-1.0, 1.0) as f32,
-            });
+            actions.chunks_exact_mut(space.width()).for_each(|action| space.draw(&mut rng, action));
             space.scale_from_unit(&mut actions);
             std::hint::black_box(env.step(&actions)?);
             Ok(())

@@ -2,10 +2,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::Deserialize;
-use tallow_cli::Job;
+use tallow::Job;
 use toml::Table;
 
-use crate::workload::{Measurement, resident_bytes};
+use crate::measure::{Measurement, resident_bytes};
 
 /// Training in steady state, logging to a folder as by default. The peers neither evaluate nor save, so nor does this.
 #[derive(Deserialize)]

@@ -2,13 +2,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use serde::Deserialize;
-use tallow_cli::Job;
+use tallow::Job;
 use tallow_envs::{Action, Env, Outcome, Pixels, Rng, Serial, Space, Spaces};
 use toml::Table;
 
-use crate::workload::{Measurement, calls_per_second};
+use crate::measure::{Measurement, calls_per_second};
 
 const ACTIONS: usize = 6;
+
+/// Atari's spaces, or else HalfCheetah's.
+pub fn spaces(pixels: bool) -> Spaces {
+    if pixels {
+        Spaces::new(Space::Pixels(Pixels { frames: 4, height: 84, width: 84, channels: 1 }), Space::Discrete(ACTIONS))
+    } else {
+        Spaces::new(Space::bounded(17, -1.0, 1.0), Space::bounded(ACTIONS, -1.0, 1.0))
+    }
+}
 
 /// Updates alone, on an environment that costs almost nothing and needs no Python.
 #[derive(Deserialize)]
@@ -52,7 +61,7 @@ impl Env for Screen {
     type Obs = u8;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::Pixels(Pixels { frames: 4, height: 84, width: 84, channels: 1 }), Space::Discrete(ACTIONS))
+        spaces(true)
     }
 
     fn reset(&mut self, _: &mut Rng) {}
@@ -74,7 +83,7 @@ impl Env for Body {
     type Obs = f32;
 
     fn spaces(&self) -> Spaces {
-        Spaces::new(Space::bounded(17, -1.0, 1.0), Space::bounded(ACTIONS, -1.0, 1.0))
+        spaces(false)
     }
 
     fn reset(&mut self, _: &mut Rng) {}

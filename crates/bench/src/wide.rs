@@ -1,14 +1,13 @@
 //! Shapes that no benchmark was tuned on, to find cliffs.
 
-use std::num::NonZero;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Serialize;
-use tallow_cli::{ALGORITHMS, Job};
+use tallow::{ALGORITHMS, Job};
 use tallow_core::Obs;
 
-use crate::workload::calls_per_second;
+use crate::measure::calls_per_second;
 
 const WIDTHS: [i64; 7] = [32, 50, 64, 200, 256, 500, 1_024];
 const BATCHES: [i64; 7] = [1, 7, 32, 100, 256, 1_000, 4_096];
@@ -67,12 +66,9 @@ fn time_acting(job: &Job) -> Result<f64> {
 }
 
 pub fn run(mut report: impl FnMut(Case) -> Result<()>) -> Result<()> {
-    let all = tallow_models::threads();
-    let mut case = |name: String, per, measure: &dyn Fn() -> Result<f64>| {
-        let on = |threads| {
-            NonZero::new(threads).into_iter().for_each(tallow_models::set_threads);
-            measure()
-        };
+    let all = tallow::Pool::cores();
+    let mut case = |name: String, per, job: Job, measure: &dyn Fn(&Job) -> Result<f64>| {
+        let on = |threads| measure(&job.clone().set("threads", threads));
         report(Case { name, per, microseconds: [on(1)?, on(all)?] })
     };
     for algorithm in ALGORITHMS.iter().map(|entry| entry.name) {
@@ -81,20 +77,23 @@ pub fn run(mut report: impl FnMut(Case) -> Result<()>) -> Result<()> {
         for (row, column) in (0..WIDTHS.len()).flat_map(|row| (0..BATCHES.len()).map(move |column| (row, column))) {
             let (width, batch) = (WIDTHS[row], BATCHES[column]);
             if row == column || (whole && width * width * batch < 300_000_000) {
-                case(format!("{algorithm} width {width} batch {batch}"), "update", &|| {
-                    time(&job(algorithm, width, batch), true)
-                })?;
+                case(
+                    format!("{algorithm} width {width} batch {batch}"),
+                    "update",
+                    job(algorithm, width, batch),
+                    &|job| time(job, true),
+                )?;
             }
         }
     }
     for (replay, n_steps) in [("uniform", 1), ("proportional", 3), ("rank", 3)] {
         for lanes in LANES {
             let job = job("dqn", 64, 32).set("replay", replay).set("n_steps", n_steps).set("n_envs", lanes);
-            case(format!("dqn {replay} {n_steps}-step lanes {lanes}"), "step", &|| time(&job, false))?;
+            case(format!("dqn {replay} {n_steps}-step lanes {lanes}"), "step", job, &|job| time(job, false))?;
         }
     }
     for width in WIDTHS {
-        case(format!("acting width {width}"), "observation", &|| time_acting(&job("dqn", width, 1)))?;
+        case(format!("acting width {width}"), "observation", job("dqn", width, 1), &time_acting)?;
     }
     Ok(())
 }

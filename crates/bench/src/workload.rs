@@ -1,11 +1,9 @@
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
-
 use anyhow::Result;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use toml::Table;
 
-use crate::{replay, stepping, training, updating};
+use crate::measure::Measurement;
+use crate::{acting, replay, stepping, training, updating};
 
 /// One entry of `workloads.toml`.
 #[derive(Deserialize)]
@@ -27,6 +25,7 @@ pub struct Workload {
 pub enum Kind {
     Train(training::Training),
     Update(updating::Updating),
+    Act(acting::Acting),
     Step(stepping::Stepping),
     Replay(replay::Vectors),
     Frames(replay::Frames),
@@ -37,13 +36,6 @@ pub enum Kind {
 pub struct StandIn {
     pub workload: String,
     pub factor: f64,
-}
-
-/// A rate per second, and other figures by name.
-#[derive(Default, Serialize)]
-pub struct Measurement {
-    pub rate: f64,
-    pub notes: BTreeMap<String, f64>,
 }
 
 pub fn all() -> Result<Vec<(String, Workload)>> {
@@ -65,27 +57,10 @@ impl Workload {
         match &self.kind {
             Kind::Train(training) => training.measure(&self.settings, device),
             Kind::Update(updating) => updating.measure(&self.settings, device, with_notes),
+            Kind::Act(acting) => acting.measure(&self.settings),
             Kind::Step(stepping) => stepping.measure(),
             Kind::Replay(vectors) => vectors.measure(with_notes),
             Kind::Frames(frames) => frames.measure(),
         }
     }
-}
-
-/// Calls per second, over `duration` and after one call that is not timed.
-pub fn calls_per_second(duration: Duration, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    work()?;
-    let (start, mut calls) = (Instant::now(), 0.0);
-    while start.elapsed() < duration {
-        work()?;
-        calls += 1.0;
-    }
-    Ok(calls / start.elapsed().as_secs_f64())
-}
-
-/// This process's resident memory.
-pub fn resident_bytes() -> Result<f64> {
-    let (mut system, pid) = (sysinfo::System::new()?, sysinfo::Pid::from_u32(std::process::id()));
-    system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
-    Ok(system.process(pid).map_or(f64::NAN, |process| process.memory() as f64))
 }

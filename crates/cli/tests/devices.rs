@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tallow_algorithms::*;
 use tallow_cli::DeviceKind;
-use tallow_envs::{Catch, Env, Probe, Serial, VecEnv};
-use tallow_models::PolicyFile;
+use tallow_envs::{Catch, Env, Probe, Serial};
 use tallow_models::candle_core::Device;
+use tallow_models::{Init, Network, Optimizer, PolicyFile, Rule, Tensor};
 use tallow_runner::{RunFolder, RunSettings, Trainer, evaluate};
 
 fn device() -> Backend {
@@ -117,26 +117,46 @@ fn replayed_updates_equal_eager_ones() {
     assert_replays_exactly::<PpoSettings, _>(continuous, ppo());
 }
 
-#[test]
-fn most_replayed_updates_start_before_the_environment_steps() {
-    let [eager, replayed] = eager_and_replaying().map(|backend| {
-        let mut env = Serial::new(1, Probe::matching).unwrap();
-        let settings: DqnSettings = quick(env.spaces(), json!({"batch_size": 8}));
-        let mut agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
-        let (mut progress, mut action, mut ahead) = (Progress::start(600), [0.0], 0);
-        env.reset(Seed(0)).unwrap();
-        while progress.fraction() < 1.0 {
-            agent.explore(env.obs(), progress, &mut action).unwrap();
-            progress.advance(1);
-            let before = agent.updates();
-            agent.learn_ahead(progress).unwrap();
-            ahead += agent.updates() - before;
-            agent.learn(&env.step(&action).unwrap(), progress).unwrap();
+/// Moves its target on every second update, but claims that all its updates are alike.
+struct Careless([Network; 2], Optimizer);
+
+impl off_policy::Learner for Careless {
+    fn actor(&self) -> &Network {
+        &self.0[0]
+    }
+
+    fn phase(&self) -> Option<u64> {
+        Some(0)
+    }
+
+    fn update(&mut self, batch: &off_policy::Batch, context: &mut Context) -> Result<Tensor> {
+        let [q] = self.0[0].forward(&batch.obs)?;
+        self.1.minimize(&q.sqr()?.sum_all()?, context.learning_rate)?;
+        if self.1.steps().is_multiple_of(2) {
+            self.0[1].follow(&self.0[0], 0.5)?;
         }
-        assert_eq!(agent.updates(), 100);
-        ahead
-    });
-    assert!(eager == 0 && replayed > 90, "{eager}, {replayed}");
+        Ok(batch.reward.clone())
+    }
+}
+
+impl Persist for Careless {
+    fn persist(&mut self, _: &mut Archive) -> CoreResult<()> {
+        Ok(())
+    }
+}
+
+#[test]
+fn an_update_that_misstates_its_phase_is_caught() {
+    let (env, shape) = (Serial::new(1, Probe::matching).unwrap(), NetworkSettings::new(&[], Activation::Relu));
+    let [_, replaying] = eager_and_replaying();
+    let agent =
+        off_policy::OffPolicy::new(Setup::new(&env, 0).with_backend(replaying), &Default::default(), &shape, |setup| {
+            let network = setup.network(shape.architecture(&setup.spaces.obs, 0, &[("q", 2)])?, &Init::Uniform)?;
+            let optimizer = Optimizer::new([&network], Rule::adam(1e-8), &setup.backend)?;
+            Ok(Careless([network.clone(), network.deep_copy()?], optimizer))
+        });
+    let error = Trainer::new(env, agent.unwrap(), RunSettings::new(200, 0)).unwrap().train().unwrap_err();
+    assert!(error.to_string().contains("the same work each time"), "{error}");
 }
 
 #[test]

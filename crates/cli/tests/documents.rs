@@ -1,10 +1,11 @@
 //! The manual against the code.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use tallow_cli::sweep::Sweep;
-use tallow_cli::{Job, Table, read_toml};
+use tallow_cli::{Job, read_toml};
 
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
@@ -21,63 +22,70 @@ fn files(folder: &str, extension: &str) -> Vec<String> {
     wanted.map(|path| path.strip_prefix(root()).unwrap().to_string_lossy().replace('\\', "/")).collect()
 }
 
-/// A table of the fields that these structs declare, with their doc comments and each algorithm's default.
-fn settings_table(title: &str, structs: &[&str], algorithms: &[&str]) -> String {
-    let source: String = files("crates", "rs").iter().filter(|path| path.contains("/src/")).map(read).collect();
-    let config = |algorithm: &&str| {
-        let env = if *algorithm == "td3" { "Pendulum-v1" } else { "CartPole-v1" };
-        Job::new(algorithm, env).preset("none").prepare().unwrap().config
-    };
-    let configs: Vec<Table> = algorithms.iter().map(config).collect();
-    let mut text = format!("\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n");
-    for name in structs {
-        let body = source.split_once(&format!("pub struct {name} {{\n")).unwrap().1.split_once("\n}").unwrap().0;
-        for pair in body.lines().map(str::trim).collect::<Vec<_>>().windows(2) {
-            let (Some(meaning), Some(field)) = (pair[0].strip_prefix("/// "), pair[1].strip_prefix("pub ")) else {
-                continue;
-            };
-            let key = field.split(':').next().unwrap();
-            let mut defaults: Vec<(String, Vec<&str>)> = Vec::new();
-            for (algorithm, config) in algorithms.iter().zip(&configs) {
-                let value = config[key].to_string().replace('"', "").replace("0.00000001", "1e-8");
-                match defaults.iter_mut().find(|(known, _)| *known == value) {
-                    Some((_, users)) => users.push(algorithm),
-                    None => defaults.push((value, vec![algorithm])),
-                }
+/// One setting with one meaning, and its default in each algorithm that has it.
+struct Setting {
+    key: String,
+    meaning: String,
+    defaults: Vec<(&'static str, String)>,
+}
+
+impl Setting {
+    fn algorithms(&self) -> Vec<&str> {
+        self.defaults.iter().map(|(algorithm, _)| *algorithm).collect()
+    }
+
+    fn row(&self) -> String {
+        let mut groups: Vec<(&str, Vec<&str>)> = Vec::new();
+        for (algorithm, value) in &self.defaults {
+            match groups.iter_mut().find(|(known, _)| known == value) {
+                Some((_, users)) => users.push(algorithm),
+                None => groups.push((value, vec![algorithm])),
             }
-            let describe = |(value, users): &(String, Vec<&str>)| match defaults.len() {
-                1 => format!("`{value}`"),
-                _ => format!("`{value}` ({})", users.join(", ")),
-            };
-            text += &format!(
-                "| `{key}` | {} | {meaning} |\n",
-                defaults.iter().map(describe).collect::<Vec<_>>().join("; ")
-            );
+        }
+        let describe = |(value, users): &(&str, Vec<&str>)| match groups.len() {
+            1 => format!("`{value}`"),
+            _ => format!("`{value}` ({})", users.join(", ")),
+        };
+        format!(
+            "| `{}` | {} | {} |\n",
+            self.key,
+            groups.iter().map(describe).collect::<Vec<_>>().join("; "),
+            self.meaning
+        )
+    }
+}
+
+fn settings() -> Vec<Setting> {
+    let mut settings: Vec<Setting> = Vec::new();
+    for entry in tallow_cli::ALGORITHMS {
+        let env = if entry.name == "td3" { "Pendulum-v1" } else { "CartPole-v1" };
+        let (config, schema) = (Job::new(entry.name, env).preset("none").prepare().unwrap().config, entry.schema());
+        for (key, value) in config.into_iter().filter(|(key, _)| !["algorithm", "env", "env_args"].contains(&&key[..]))
+        {
+            let meaning = schema["properties"][&key]["description"].as_str().expect(&key).replace('\n', " ");
+            let default = (entry.name, value.to_string().replace('"', "").replace("0.00000001", "1e-8"));
+            match settings.iter_mut().find(|known| known.key == key && known.meaning == meaning) {
+                Some(known) => known.defaults.push(default),
+                None => settings.push(Setting { key, meaning, defaults: vec![default] }),
+            }
         }
     }
-    text
+    settings
 }
 
 #[test]
-fn the_page_of_settings_is_what_the_code_says() {
-    let off_policy = ["dqn", "sac", "sac-v", "td3"];
-    let page = [
-        "# Settings\n\nA test makes this page from the code; `TALLOW_BLESS=1 cargo xtask test` renews it.\n".into(),
-        settings_table("Every run", &["RunSettings", "LaunchSettings"], &["dqn"]),
-        settings_table("Networks", &["NetworkSettings"], &[&off_policy[..], &["reinforce", "a2c", "ppo"]].concat()),
-        settings_table("Off-policy algorithms", &["OffPolicySettings"], &off_policy),
-        settings_table("dqn, soft-dqn and mdqn", &["DqnSettings"], &["dqn"]),
-        settings_table("soft-dqn and mdqn", &["MunchausenSettings"], &["soft-dqn", "mdqn"]),
-        settings_table("sac and sac-v", &["SacSettings"], &["sac", "sac-v"]),
-        settings_table("sac-v", &["SacVSettings"], &["sac-v"]),
-        settings_table("td3", &["Td3Settings"], &["td3"]),
-        settings_table("On-policy algorithms", &["OnPolicySettings"], &["reinforce", "a2c", "ppo"]),
-        settings_table("reinforce", &["ReinforceSettings"], &["reinforce"]),
-        settings_table("a2c and ppo", &["ActorCriticSettings"], &["a2c", "ppo"]),
-        settings_table("a2c", &["A2cSettings"], &["a2c"]),
-        settings_table("ppo", &["PpoSettings"], &["ppo"]),
-    ]
-    .concat();
+fn the_page_of_settings_is_what_the_schema_says() {
+    let mut settings = settings();
+    settings.sort_by_cached_key(|setting| (Reverse(setting.defaults.len()), setting.algorithms().join(" ")));
+    let mut page = "# Settings\n\nA test makes this page from the code; `TALLOW_BLESS=1 cargo xtask test` renews it.\n"
+        .to_string();
+    for section in settings.chunk_by(|first, second| first.algorithms() == second.algorithms()) {
+        let algorithms = section[0].algorithms();
+        let title =
+            if algorithms.len() == tallow_cli::ALGORITHMS.len() { "Every run".into() } else { algorithms.join(", ") };
+        page += &format!("\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n");
+        page.extend(section.iter().map(Setting::row));
+    }
     if std::env::var_os("TALLOW_BLESS").is_some() {
         std::fs::write(root().join("docs/settings.md"), &page).unwrap();
     }
@@ -97,11 +105,12 @@ fn unsafe_code_and_candle_are_only_where_the_architecture_says() {
         named
     );
 
-    let crates: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| `tallow-")).collect();
-    assert_eq!(crates.len(), 8);
+    let crates: Vec<_> = page.lines().filter_map(|line| line.strip_prefix("| `tallow")).collect();
+    assert_eq!(crates.len(), root().join("crates").read_dir().unwrap().count() - 1, "all but the benchmarks");
     for row in crates {
-        let manifest = read_toml(root().join(format!("crates/{}/Cargo.toml", row.split('`').next().unwrap()))).unwrap();
-        let needs_candle = ["candle-core", "tallow-models", "tallow-algorithms"]
+        let folder = row.split('`').next().unwrap().strip_prefix('-').unwrap_or("tallow");
+        let manifest = read_toml(root().join(format!("crates/{folder}/Cargo.toml"))).unwrap();
+        let needs_candle = ["candle-core", "tallow-models", "tallow-algorithms", "tallow"]
             .iter()
             .any(|name| manifest["dependencies"].get(name).is_some());
         assert_eq!(needs_candle, row.ends_with("| yes |"), "{row}");

@@ -1,6 +1,5 @@
 //! The presets, on ten seeds that they were not tuned on. `cargo xtask test --learning` runs these.
 
-use std::num::NonZero;
 use std::sync::Mutex;
 
 use tallow_cli::{Job, RunFolder};
@@ -14,13 +13,12 @@ static CORES: Mutex<()> = Mutex::new(());
 /// Calls `work` with each seed from 0 to 9, one on each core.
 fn for_ten_seeds<T: Send>(job: &Job, work: impl Fn(Job) -> T + Sync) -> Vec<T> {
     let _cores = CORES.lock();
-    tallow_models::set_threads(NonZero::<usize>::MIN);
     let (seeds, results) = (Mutex::new(0..10), Mutex::new(Vec::new()));
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
                 while let Some(seed) = { seeds.lock().unwrap().next() } {
-                    let result = work(job.clone().set("seed", seed));
+                    let result = work(job.clone().set("seed", seed).set("threads", 1));
                     results.lock().unwrap().push((seed, result));
                 }
             });

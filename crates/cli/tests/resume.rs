@@ -107,7 +107,7 @@ fn a_damaged_or_foreign_checkpoint_is_refused_and_nothing_is_lost() {
         (good[..good.len() / 2].to_vec(), "cut short"),
         (Vec::new(), "not a Tallow checkpoint"),
         (flipped(good.len() / 2), "checksum"),
-        (flipped(8), "upgrade Tallow"),
+        (flipped(9), "upgrade Tallow"),
         (checkpoint("env", &SHORT.replace("-v1", "-v0")), "\"CartPole-v0\""),
         (checkpoint("seed", &format!("{SHORT} --seed 1")), "`seed`"),
         (checkpoint("width", &SHORT.replace("[4]", "[5]")), "`network`"),

@@ -1,6 +1,6 @@
 use std::any::Any;
 
-use crate::{EnvSpec, Error, Metrics, Obs, Persist, Result, Spaces, Steps};
+use crate::{EnvSpec, Error, Metrics, Obs, Persist, Result, Rng, Spaces, Steps};
 
 /// Chooses actions. This is all that evaluation and deployment need.
 pub trait Policy: Send {
@@ -9,6 +9,11 @@ pub trait Policy: Send {
 
     /// Writes the best action for each row of `obs`, in the environment's units.
     fn act(&mut self, obs: Obs<'_>, actions: &mut [f32]) -> Result<()>;
+
+    /// As [`act`](Self::act), drawing each action from the policy's distribution. One that has none plays its best.
+    fn sample(&mut self, obs: Obs<'_>, _rng: &mut Rng, actions: &mut [f32]) -> Result<()> {
+        self.act(obs, actions)
+    }
 
     /// The contents of a policy file that stands alone and names `env` as its environment.
     fn to_bytes(&self, _env: &EnvSpec) -> Result<Vec<u8>> {
@@ -24,6 +29,8 @@ pub trait Policy: Send {
 }
 
 /// Explores and learns. This is all that the training loop knows of an algorithm.
+///
+/// Implement [`record`](Self::record) and [`update`](Self::update), or else [`learn`](Self::learn).
 pub trait Agent: Any + Persist + Send {
     /// The policy learned so far. Using it does not affect training.
     fn policy(&mut self) -> &mut dyn Policy;
@@ -31,18 +38,21 @@ pub trait Agent: Any + Persist + Send {
     /// Writes an exploring action for each lane, in the environment's units.
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()>;
 
-    /// Runs between [`explore`](Self::explore) and the environment's step, which `progress` already counts.
-    ///
-    /// An agent may start here whatever part of `learn` that step cannot change, so that a GPU works meanwhile.
-    #[doc(hidden)]
-    fn learn_ahead(&mut self, _progress: Progress) -> Result<()> {
+    /// Takes in the result of the last [`explore`](Self::explore). The steps' actions must be the ones that it wrote.
+    fn record(&mut self, _steps: &Steps<'_>) -> Result<()> {
+        Err(Error::Input("an agent must implement `learn`, or `record` and `update`".into()))
+    }
+
+    /// Does the training that is due after a vector step, which `progress` already counts.
+    fn update(&mut self, _progress: Progress) -> Result<()> {
         Ok(())
     }
 
-    /// Takes in the result of the last [`explore`](Self::explore), which `progress` already counts.
-    ///
-    /// The steps' actions must be the ones that it wrote.
-    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()>;
+    /// Records a step, and then updates.
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()> {
+        self.record(steps)?;
+        self.update(progress)
+    }
 
     /// Treats each lane's last step as truncated, because the environment is being reset.
     fn truncate_episodes(&mut self) -> Result<()>;
@@ -64,8 +74,12 @@ impl Agent for Box<dyn Agent> {
         (**self).explore(obs, progress, actions)
     }
 
-    fn learn_ahead(&mut self, progress: Progress) -> Result<()> {
-        (**self).learn_ahead(progress)
+    fn record(&mut self, steps: &Steps<'_>) -> Result<()> {
+        (**self).record(steps)
+    }
+
+    fn update(&mut self, progress: Progress) -> Result<()> {
+        (**self).update(progress)
     }
 
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()> {

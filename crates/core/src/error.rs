@@ -49,14 +49,6 @@ impl Error {
     pub fn other(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         Self::Other(cause.into())
     }
-
-    /// The innermost error, without the file or step that it is wrapped in.
-    pub fn root(&self) -> &Self {
-        match self {
-            Self::File { cause, .. } | Self::Step { cause, .. } => cause.root(),
-            _ => self,
-        }
-    }
 }
 
 /// Names the file that a result concerns.

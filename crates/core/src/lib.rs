@@ -5,7 +5,10 @@ pub mod check;
 mod checksum;
 mod env;
 mod error;
+mod lanes;
 mod metrics;
+#[doc(hidden)]
+pub mod migrate;
 mod obs;
 mod persist;
 mod picture;
@@ -22,9 +25,12 @@ pub use env::{Action, Env, EnvSpec, Outcome, Status};
 #[doc(hidden)]
 pub use error::InFile;
 pub use error::{Error, Result};
+pub use lanes::{Lanes, Played};
 pub use metrics::Metrics;
-pub use obs::{Element, Obs, ObsBuffer};
-pub use persist::{Archive, Persist};
+pub use obs::{Element, Obs, ObsBuffer, ObsMut, Widths};
+#[doc(hidden)]
+pub use persist::check_version;
+pub use persist::{Archive, FORMAT_VERSION, Persist};
 pub use picture::{Color, Picture, Scene, Stroke};
 pub use random::{Rng, Seed};
 pub use setting::{Auto, Schedule};

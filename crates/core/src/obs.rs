@@ -1,5 +1,22 @@
 use crate::{Archive, Error, Result, Space};
 
+/// The lengths of the two blocks that store an observation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Widths {
+    /// Its floats.
+    pub floats: usize,
+    /// The bytes of its images.
+    pub pixels: usize,
+}
+
+impl std::ops::Mul<usize> for Widths {
+    type Output = Self;
+
+    fn mul(self, rows: usize) -> Self {
+        Self { floats: self.floats * rows, pixels: self.pixels * rows }
+    }
+}
+
 /// Observations laid row after row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -41,6 +58,15 @@ impl<'a> Obs<'a> {
         if let Self::Floats(values) = self { Some(values) } else { None }
     }
 
+    /// The floats and the pixels, of which either may be empty.
+    #[inline]
+    pub fn blocks(self) -> (&'a [f32], &'a [u8]) {
+        match self {
+            Self::Floats(floats) => (floats, &[]),
+            Self::Pixels(pixels) => (&[], pixels),
+        }
+    }
+
     /// The values as bytes in memory.
     #[inline]
     pub fn as_bytes(self) -> &'a [u8] {
@@ -63,10 +89,57 @@ impl<'a, T: Element, const N: usize> From<&'a [T; N]> for Obs<'a> {
     }
 }
 
+/// The place for some observations.
+#[derive(Debug)]
+pub struct ObsMut<'a> {
+    /// Their floats, row after row.
+    pub floats: &'a mut [f32],
+    /// The bytes of their images, row after row.
+    pub pixels: &'a mut [u8],
+}
+
+impl<'a> ObsMut<'a> {
+    /// Takes the first `widths` values away.
+    ///
+    /// # Panics
+    /// If there are fewer.
+    #[inline]
+    pub fn split_off(&mut self, widths: Widths) -> Self {
+        let (floats, pixels);
+        (floats, self.floats) = std::mem::take(&mut self.floats).split_at_mut(widths.floats);
+        (pixels, self.pixels) = std::mem::take(&mut self.pixels).split_at_mut(widths.pixels);
+        Self { floats, pixels }
+    }
+
+    /// The place for one row.
+    ///
+    /// # Panics
+    /// If there is no such row.
+    #[inline]
+    pub fn into_row(mut self, index: usize, widths: Widths) -> Self {
+        self.split_off(widths * index);
+        self.split_off(widths)
+    }
+
+    /// Overwrites every value.
+    ///
+    /// # Panics
+    /// If `obs` has another type or length.
+    #[inline]
+    pub fn copy_from(&mut self, obs: Obs<'_>) {
+        let (floats, pixels) = obs.blocks();
+        self.floats.copy_from_slice(floats);
+        self.pixels.copy_from_slice(pixels);
+    }
+}
+
 /// The type of an observation's values: `u8` for pixels and `f32` for all else.
 pub trait Element: sealed::Sealed + bytemuck::Pod + Default + PartialEq + Send {
     /// Labels the values with their type.
     fn wrap(values: &[Self]) -> Obs<'_>;
+
+    /// The block of this type.
+    fn block(obs: ObsMut<'_>) -> &mut [Self];
 }
 
 mod sealed {
@@ -79,11 +152,21 @@ impl Element for f32 {
     fn wrap(values: &[Self]) -> Obs<'_> {
         Obs::Floats(values)
     }
+
+    #[inline]
+    fn block(obs: ObsMut<'_>) -> &mut [Self] {
+        obs.floats
+    }
 }
 
 impl Element for u8 {
     fn wrap(values: &[Self]) -> Obs<'_> {
         Obs::Pixels(values)
+    }
+
+    #[inline]
+    fn block(obs: ObsMut<'_>) -> &mut [Self] {
+        obs.pixels
     }
 }
 
@@ -105,10 +188,20 @@ impl Default for ObsBuffer {
 
 impl ObsBuffer {
     /// Borrows the observations.
+    #[inline]
     pub fn view(&self) -> Obs<'_> {
         match self {
             Self::Floats(values) => Obs::Floats(values),
             Self::Pixels(values) => Obs::Pixels(values),
+        }
+    }
+
+    /// Lends them to be overwritten.
+    #[inline]
+    pub fn view_mut(&mut self) -> ObsMut<'_> {
+        match self {
+            Self::Floats(floats) => ObsMut { floats, pixels: &mut [] },
+            Self::Pixels(pixels) => ObsMut { floats: &mut [], pixels },
         }
     }
 

@@ -4,7 +4,14 @@ use bytemuck::Pod;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{Error, Result};
+use serde_json::Value;
+
+use crate::{Error, Result, migrate};
+
+/// The version of policy files and checkpoints that is written, and the newest that can be read.
+pub const FORMAT_VERSION: u32 = 2;
+/// What [`Persist::save`] starts with, before the version. No record's name is empty.
+const VERSION_MARK: &[u8] = b"\0tallow";
 
 /// State that a checkpoint keeps.
 ///
@@ -36,15 +43,18 @@ pub trait Persist {
 
     /// The state as bytes.
     fn save(&mut self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
+        let mut bytes = [VERSION_MARK, &FORMAT_VERSION.to_le_bytes()].concat();
         self.persist(&mut Archive::saving(&mut bytes))?;
         Ok(bytes)
     }
 
     /// Takes on the state that [`save`](Self::save) returned.
-    fn restore(&mut self, mut bytes: &[u8]) -> Result<()> {
+    fn restore(&mut self, bytes: &[u8]) -> Result<()> {
+        let marked = bytes.strip_prefix(VERSION_MARK).and_then(<[u8]>::split_first_chunk);
+        let (version, mut bytes) =
+            marked.map_or((migrate::UNMARKED_VERSION, bytes), |(version, rest)| (u32::from_le_bytes(*version), rest));
         let len = bytes.len() as u64;
-        let mut archive = Archive::restoring(&mut bytes, len);
+        let mut archive = Archive::restoring(&mut bytes, len).of_version(version)?;
         self.persist(&mut archive)?;
         archive.finish()
     }
@@ -66,7 +76,10 @@ impl<T: Persist> Persist for Option<T> {
 /// A stream of named records that state is saved to or restored from.
 ///
 /// Large arrays go straight between their own memory and the stream, with no copy in between.
-pub struct Archive<'a>(Direction<'a>);
+pub struct Archive<'a> {
+    direction: Direction<'a>,
+    version: u32,
+}
 
 enum Direction<'a> {
     Saving(&'a mut dyn Write),
@@ -76,20 +89,30 @@ enum Direction<'a> {
 impl<'a> Archive<'a> {
     /// An archive that saves to `writer`.
     pub fn saving(writer: &'a mut dyn Write) -> Self {
-        Self(Direction::Saving(writer))
+        Self { direction: Direction::Saving(writer), version: FORMAT_VERSION }
     }
 
     /// An archive that restores from the next `len` bytes of `reader`.
     pub fn restoring(reader: &'a mut dyn Read, len: u64) -> Self {
-        Self(Direction::Restoring { reader, bytes_left: len })
+        Self { direction: Direction::Restoring { reader, bytes_left: len }, version: FORMAT_VERSION }
+    }
+
+    /// Says in which version of the format the records were saved. A newer one is refused.
+    pub fn of_version(self, version: u32) -> Result<Self> {
+        check_version(version).map(|()| Self { version, ..self })
+    }
+
+    /// The version of the format that the records are in.
+    pub fn version(&self) -> u32 {
+        self.version
     }
 
     /// Whether state is being restored, so that whatever derives from it must be rebuilt.
     pub fn is_restoring(&self) -> bool {
-        matches!(self.0, Direction::Restoring { .. })
+        matches!(self.direction, Direction::Restoring { .. })
     }
 
-    /// Saves or restores a small value.
+    /// Saves or restores a small value, by position: its type must never change.
     pub fn value<T: Serialize + DeserializeOwned>(&mut self, name: &str, value: &mut T) -> Result<()> {
         let unreadable = |cause| Error::Format(format!("the saved `{name}` is not valid: {cause}"));
         let mut bytes =
@@ -104,14 +127,35 @@ impl<'a> Archive<'a> {
     /// Saves a fact about how the state was built, or checks that the saved one is the same.
     pub fn expect<T>(&mut self, name: &str, expected: &T) -> Result<()>
     where
-        T: Serialize + DeserializeOwned + Clone + PartialEq + std::fmt::Debug,
+        T: Serialize + DeserializeOwned + Clone + PartialEq,
     {
         let mut saved = expected.clone();
         self.value(name, &mut saved)?;
-        if saved == *expected {
-            return Ok(());
+        if saved == *expected { Ok(()) } else { Err(mismatch(name, &saved, expected)) }
+    }
+
+    /// Saves or restores a value by its fields' names, so that its type may gain fields that have defaults.
+    ///
+    /// Its numbers must be finite. If the archive is older than the record, the value stays as it is.
+    pub fn description<T: Serialize + DeserializeOwned>(&mut self, name: &str, value: &mut T) -> Result<()> {
+        let Some(upgrade) = migrate::description(self.version, name) else { return Ok(()) };
+        let unreadable = |cause| Error::Format(format!("the saved `{name}` is not valid: {cause}"));
+        let mut bytes = if self.is_restoring() { Vec::new() } else { serde_json::to_vec(value).map_err(unreadable)? };
+        self.vec(name, &mut bytes)?;
+        if self.is_restoring() {
+            *value = serde_json::from_slice(&upgrade(&bytes)?).map_err(unreadable)?;
         }
-        Err(Error::Format(format!("the state was saved with `{name}` = {saved:?}, but this run has {expected:?}")))
+        Ok(())
+    }
+
+    /// As [`expect`](Self::expect), for a [`description`](Self::description).
+    pub fn expect_description<T>(&mut self, name: &str, expected: &T) -> Result<()>
+    where
+        T: Serialize + DeserializeOwned + Clone + PartialEq,
+    {
+        let mut saved = expected.clone();
+        self.description(name, &mut saved)?;
+        if saved == *expected { Ok(()) } else { Err(mismatch(name, &saved, expected)) }
     }
 
     /// Saves or restores an array whose length is fixed.
@@ -145,7 +189,7 @@ impl<'a> Archive<'a> {
 
     /// Checks that no record is left unread.
     pub fn finish(self) -> Result<()> {
-        match self.0 {
+        match self.direction {
             Direction::Restoring { bytes_left: 1.., .. } => {
                 Err(Error::Format("the saved state has parts that this run does not".into()))
             }
@@ -170,7 +214,7 @@ impl<'a> Archive<'a> {
         let mut size = ((len * size_of::<T>()) as u64).to_le_bytes();
         self.transfer(&mut size)?;
         let size = u64::from_le_bytes(size);
-        match self.0 {
+        match self.direction {
             // This bounds every allocation by the size of the input.
             Direction::Restoring { bytes_left, .. }
                 if size > bytes_left || !size.is_multiple_of(size_of::<T>() as u64) =>
@@ -182,7 +226,7 @@ impl<'a> Archive<'a> {
     }
 
     fn transfer(&mut self, bytes: &mut [u8]) -> Result<()> {
-        match &mut self.0 {
+        match &mut self.direction {
             Direction::Saving(writer) => writer.write_all(bytes)?,
             Direction::Restoring { reader, bytes_left } => {
                 *bytes_left = bytes_left.checked_sub(bytes.len() as u64).ok_or_else(cut_short)?;
@@ -191,6 +235,41 @@ impl<'a> Archive<'a> {
         }
         Ok(())
     }
+}
+
+/// Refuses a file that a later Tallow wrote.
+pub fn check_version(version: u32) -> Result<()> {
+    if version <= FORMAT_VERSION {
+        return Ok(());
+    }
+    Err(Error::Format(format!("it has format version {version}, newer than {FORMAT_VERSION}; upgrade Tallow")))
+}
+
+/// Names the first place in which two values differ.
+fn mismatch<T: Serialize>(name: &str, saved: &T, expected: &T) -> Error {
+    let [saved, expected] = [saved, expected].map(|value| serde_json::to_value(value).unwrap_or_default());
+    let (mut saved, mut expected, mut path) = (&saved, &expected, Vec::new());
+    loop {
+        let parts: Vec<_> = match (saved, expected) {
+            (Value::Object(old), Value::Object(new)) if old.keys().eq(new.keys()) => {
+                old.iter().zip(new.values()).map(|((key, old), new)| (key.clone(), old, new)).collect()
+            }
+            (Value::Array(old), Value::Array(new)) if old.len() == new.len() => {
+                (0..).zip(old.iter().zip(new)).map(|(index, (old, new))| (format!("{index}"), old, new)).collect()
+            }
+            _ => break,
+        };
+        let Some((key, old, new)) = parts.into_iter().find(|(_, old, new)| old != new) else { break };
+        path.push(key);
+        (saved, expected) = (old, new);
+    }
+    let place = if path.is_empty() { String::new() } else { format!(" {}", path.join(".")) };
+    let [saved, expected] = [saved, expected].map(|value| match value {
+        Value::Array(entries) => format!("{} entries", entries.len()),
+        Value::Object(fields) => fields.keys().cloned().collect::<Vec<_>>().join(" and "),
+        other => other.to_string(),
+    });
+    Error::Format(format!("the state was saved with `{name}`{place} = {saved}, but this run has {expected}"))
 }
 
 fn cut_short() -> Error {

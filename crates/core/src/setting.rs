@@ -109,3 +109,30 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Auto<T> {
         }
     }
 }
+
+#[cfg(feature = "schemars")]
+mod schema {
+    use std::borrow::Cow;
+
+    use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+
+    impl JsonSchema for super::Schedule {
+        fn schema_name() -> Cow<'static, str> {
+            "Schedule".into()
+        }
+
+        fn json_schema(_: &mut SchemaGenerator) -> Schema {
+            json_schema!({"anyOf": [{"type": "number"}, {"type": "string", "pattern": "^lin_"}]})
+        }
+    }
+
+    impl<T: JsonSchema> JsonSchema for super::Auto<T> {
+        fn schema_name() -> Cow<'static, str> {
+            format!("Auto_{}", T::schema_name()).into()
+        }
+
+        fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+            json_schema!({"anyOf": [generator.subschema_for::<T>(), {"const": "auto"}]})
+        }
+    }
+}

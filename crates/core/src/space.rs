@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Obs, Result, check};
+use crate::{Archive, Error, Obs, Result, Rng, Widths, check};
 
 /// The set that an observation or an action is drawn from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,6 +72,14 @@ impl Space {
         }
     }
 
+    /// How many of those numbers are floats, and how many are bytes.
+    pub fn widths(&self) -> Widths {
+        match self {
+            Self::Pixels(_) => Widths { floats: 0, pixels: self.width() },
+            _ => Widths { floats: self.width(), pixels: 0 },
+        }
+    }
+
     /// How many units a network needs for one member: one for each choice, or for each value.
     pub fn units(&self) -> usize {
         self.choices().unwrap_or_else(|| self.width())
@@ -97,6 +105,15 @@ impl Space {
                         .all(|(value, (low, high))| (low..=high).contains(&value))
             }
             Self::Pixels(_) => false,
+        }
+    }
+
+    /// Draws one action uniformly: an index, or values within ±1 for [`scale_from_unit`](Self::scale_from_unit).
+    #[inline]
+    pub fn draw(&self, rng: &mut Rng, action: &mut [f32]) {
+        match self {
+            Self::Discrete(choices) => action[0] = rng.below(*choices) as f32,
+            _ => action.fill_with(|| rng.uniform(-1.0, 1.0) as f32),
         }
     }
 
@@ -194,6 +211,11 @@ impl Spaces {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Saves both spaces, or checks that the saved ones are the same.
+    pub fn expect_in(&self, archive: &mut Archive<'_>) -> Result<()> {
+        archive.expect_description("spaces", &Self::new(self.obs.clone(), self.action.clone()))
     }
 
     /// Checks that `obs` holds `rows` observations of this space's type and width.

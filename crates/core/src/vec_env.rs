@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+use crate::{Archive, Error, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
 
 /// Copies of an environment, called lanes, that step together and reset themselves.
 ///
@@ -136,5 +136,13 @@ impl Episode {
     /// An episode of `length` steps in `lane`.
     pub fn new(lane: usize, total_reward: f64, length: u64) -> Self {
         Self { lane, total_reward, length }
+    }
+}
+
+/// Saves or restores an episode that is under way in its lane.
+impl Persist for Episode {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        archive.value("episode return", &mut self.total_reward)?;
+        archive.value("episode length", &mut self.length)
     }
 }

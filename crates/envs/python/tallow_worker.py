@@ -53,14 +53,14 @@ class Worker:
         return b"".join(lane.reset(seed) for lane, seed in zip(self.lanes, seeds, strict=True))
 
     def step(self, payload: bytes) -> bytes:
-        parts = []
+        parts, first_obs = [], []
         actions = self.numpy.frombuffer(payload, "<f4").reshape(len(self.lanes), -1)
         for lane, action in zip(self.lanes, actions, strict=True):
             obs, reward, score, flags = lane.step(action)
             parts += [STEP.pack(reward, score, flags), obs]
             if flags & OVER:
-                parts.append(lane.reset(None))
-        return b"".join(parts)
+                first_obs.append(lane.reset(None))
+        return b"".join(parts + first_obs)
 
     def render(self, _: bytes) -> bytes:
         image = self.numpy.asarray(self.lanes[0].render())

@@ -67,11 +67,12 @@ impl<E: Env> Player<E> {
     }
 
     fn step(&mut self) -> Result<(Outcome, Vec<E::Obs>)> {
-        let mut action: Vec<f32> = match self.spaces.action.choices() {
-            Some(choices) => vec![self.rng.below(choices) as f32],
-            // Past ±1, so that the bounds themselves are tried too.
-            None => (0..self.spaces.action.width()).map(|_| self.rng.uniform(-1.2, 1.2) as f32).collect(),
-        };
+        let mut action = vec![0.0; self.spaces.action.width()];
+        self.spaces.action.draw(&mut self.rng, &mut action);
+        // Now and then the bounds themselves are tried.
+        if self.spaces.action.choices().is_none() {
+            action.iter_mut().for_each(|value| *value *= 1.2);
+        }
         self.spaces.action.scale_from_unit(&mut action);
         let outcome = self.env.step(Action::new(&action), &mut self.rng);
         require(outcome.reward.is_finite(), "a reward is NaN or infinite")?;

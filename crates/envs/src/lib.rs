@@ -3,6 +3,7 @@
 mod catch;
 mod check;
 mod classic;
+mod lanes;
 mod probe;
 mod python;
 mod registry;
@@ -13,15 +14,16 @@ mod time_limit;
 pub use catch::Catch;
 pub use check::check_env;
 pub use classic::{Acrobot, CartPole, MountainCar, MountainCarContinuous, Pendulum};
+pub use lanes::MAX_LANES;
 pub use probe::Probe;
 pub use python::PythonEnv;
 #[doc(hidden)]
 pub use python::interpreter;
 pub use registry::{make, names};
-pub use serial::{MAX_LANES, Serial};
+pub use serial::Serial;
 pub use tallow_core::{
-    self, Action, Archive, Color, Element, Env, EnvSpec, Episode, Error, Obs, Outcome, Persist, Picture, Pixels,
-    Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
+    self, Action, Archive, Color, Element, Env, EnvSpec, Episode, Error, Lanes, Obs, Outcome, Persist, Picture, Pixels,
+    Played, Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
 };
 pub use threaded::Threaded;
 pub use time_limit::TimeLimit;

@@ -1,9 +1,10 @@
 use std::thread::{self, JoinHandle};
 
 use crossbeam::channel::{Receiver, Sender, bounded};
-use tallow_core::{Archive, Env, Error, Obs, Persist, Picture, Result, Seed, Spaces, Steps, VecEnv, check};
+use tallow_core::{Archive, Env, Error, Lanes, Obs, Persist, Picture, Result, Seed, Spaces, Steps, VecEnv, check};
 
-use crate::serial::{MAX_LANES, Record, Serial, check_actions, unequal_lanes};
+use crate::Serial;
+use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
 
 /// Copies of an [`Env`], spread over threads. Results and saved state equal [`Serial`]'s.
 ///
@@ -11,11 +12,10 @@ use crate::serial::{MAX_LANES, Record, Serial, check_actions, unequal_lanes};
 #[doc(alias = "SubprocVecEnv")]
 pub struct Threaded<E: Env> {
     spaces: Spaces,
-    lanes: usize,
+    lanes: Lanes,
     /// The caller steps the first shard. The others visit a worker for the length of a step.
     shards: Vec<Shard<E>>,
     workers: Vec<Worker<E>>,
-    record: Record<E::Obs>,
 }
 
 tallow_core::brief_debug!(Threaded<E: Env>, |this| spaces: this.spaces(), lanes: this.lanes());
@@ -61,23 +61,13 @@ impl<E: Env> Threaded<E> {
             return Err(unequal_lanes());
         }
         let workers = (1..threads).map(|_| Worker::spawn()).collect::<Result<_>>()?;
-        let mut threaded = Self { spaces, lanes, shards, workers, record: Record::default() };
+        let mut threaded = Self { lanes: Lanes::new(&spaces.obs, 0..lanes), spaces, shards, workers };
         threaded.gather();
         Ok(threaded)
     }
 
     fn gather(&mut self) {
-        fn join<E: Env, T: Clone>(whole: &mut Vec<T>, shards: &[Shard<E>], part: fn(&Record<E::Obs>) -> &[T]) {
-            whole.clear();
-            shards.iter().for_each(|shard| whole.extend_from_slice(part(&shard.env.record)));
-        }
-        let Self { record, shards, .. } = self;
-        std::mem::swap(&mut record.obs, &mut record.current);
-        join(&mut record.current, shards, |part| &part.current);
-        join(&mut record.next_obs, shards, |part| &part.next_obs);
-        join(&mut record.reward, shards, |part| &part.reward);
-        join(&mut record.status, shards, |part| &part.status);
-        join(&mut record.episodes, shards, |part| &part.episodes);
+        self.lanes.gather(self.shards.iter().map(|shard| &shard.env.lanes));
     }
 
     /// A worker that panics takes its shard with it.
@@ -96,7 +86,7 @@ impl<E: Env> VecEnv for Threaded<E> {
     }
 
     fn lanes(&self) -> usize {
-        self.lanes
+        self.lanes.count()
     }
 
     fn reset(&mut self, seed: Seed) -> Result<()> {
@@ -107,12 +97,12 @@ impl<E: Env> VecEnv for Threaded<E> {
     }
 
     fn obs(&self) -> Obs<'_> {
-        self.record.current[..].into()
+        self.lanes.obs()
     }
 
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
         self.check_whole()?;
-        check_actions(&self.spaces, self.lanes, actions)?;
+        check_actions(&self.spaces, self.lanes(), actions)?;
         let width = self.spaces.action.width();
         let (own_actions, mut rest) = actions.split_at(self.shards[0].env.lanes() * width);
         for (mut shard, worker) in self.shards.drain(1..).zip(&self.workers) {
@@ -126,7 +116,7 @@ impl<E: Env> VecEnv for Threaded<E> {
         self.shards.extend(self.workers.iter().filter_map(|worker| worker.inbound.recv().ok()));
         self.check_whole()?;
         self.gather();
-        Ok(self.record.steps(actions))
+        Ok(self.lanes.steps(actions))
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

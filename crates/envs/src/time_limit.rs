@@ -13,11 +13,6 @@ impl<E: Env> TimeLimit<E> {
     pub fn new(env: E, max_steps: u64) -> Self {
         Self { env, max_steps, elapsed_steps: 0 }
     }
-
-    /// The environment inside.
-    pub fn inner_mut(&mut self) -> &mut E {
-        &mut self.env
-    }
 }
 
 impl<E: Env> Env for TimeLimit<E> {

@@ -105,7 +105,9 @@ fn failures_arrive_with_their_cause() {
         let mut env = open("samples:Counter", json!({"habit": habit}), 2, 2).unwrap();
         let message = env.step(&[0.0; 2]).unwrap_err().to_string();
         assert!(message.contains(cause), "{habit}: {message}");
-        assert!(env.step(&[0.0; 2]).is_err());
+        assert!(env.step(&[0.0; 2]).unwrap_err().to_string().contains("must be reset"));
+        env.reset(Seed(1)).unwrap();
+        assert!(env.step(&[0.0; 2]).unwrap_err().to_string().contains(cause), "{habit}");
     }
 }
 

@@ -3,24 +3,25 @@
 mod activation;
 mod buffer;
 mod chain;
-mod conv;
-mod dense;
 #[doc(hidden)]
 pub mod elementwise;
-mod layer;
+mod input;
+mod layers;
 mod matrix;
 mod net;
 pub mod optim;
+mod orthonormal;
 mod pool;
 mod simd;
+mod tensor;
 
 pub use activation::Activation;
 #[doc(hidden)]
 pub use buffer::Buffer;
-pub use conv::Conv;
-pub use dense::Dense;
-pub use layer::{Input, Layer};
+pub use input::{Input, PIXEL_SCALE};
+pub use layers::{Conv, Dense, Layer};
+pub use net::{Gradients, Net, Pass, Tape};
 #[doc(hidden)]
-pub use matrix::orthonormalize;
-pub use net::{Gradients, Net, Tape};
-pub use pool::{set_threads, threads};
+pub use orthonormal::orthonormalize;
+pub use pool::Pool;
+pub use tensor::{Layout, Role, TensorSpec};

@@ -5,9 +5,12 @@ use std::cell::RefCell;
 use std::ops::Range;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::simd::sum_of_squares;
-use crate::{Buffer, pool};
+use crate::{Buffer, Pool};
 
+/// `gemm` computes products of up to this many elements as dot products.
+pub const DOT_PRODUCTS: usize = 256;
+/// It does so for several rows at once on x86 alone. Elsewhere only a single row is multiplied without allocating.
+const DOT_ROWS: usize = if cfg!(target_arch = "x86_64") { 16 } else { 1 };
 /// Columns in one task of a product that is shared between threads.
 const SHARED_COLUMNS: usize = 256;
 
@@ -53,18 +56,32 @@ impl<'a> Matrix<'a> {
     }
 
     /// As [`times`](Self::times), with `right` shared out by columns so that each thread reads only its part.
-    pub fn times_shared(self, right: Matrix<'_>, product: &mut [f32]) {
+    pub fn times_shared(self, right: Matrix<'_>, product: &mut [f32], pool: &Pool) {
         assert_eq!(product.len(), self.rows * right.columns);
         let width =
             right.columns.div_ceil(right.columns.div_ceil(SHARED_COLUMNS).next_multiple_of(2)).next_multiple_of(16);
-        let mut parts: Vec<_> =
-            (0..right.columns).step_by(width).map(|start| start..right.columns.min(start + width)).collect();
+        let parts = (0..right.columns).step_by(width).map(|start| start..right.columns.min(start + width));
         let first = AtomicPtr::new(product.as_mut_ptr());
-        pool::for_each(&mut parts, product.len() * self.columns, |columns| {
+        pool.for_each(parts, product.len() * self.columns, |columns| {
             let part = right.transposed().rows(columns.clone()).transposed();
             // SAFETY: `product` is borrowed exclusively and holds every row, and no two tasks share a column.
             unsafe { self.times_oriented(part, first.load(Ordering::Relaxed).add(columns.start), right.columns) }
         });
+    }
+
+    /// Overwrites `product` with the dot product of each row of `self` with each of `other`, and allocates nothing.
+    pub fn dots(self, other: Matrix<'_>, product: &mut [f32]) {
+        assert_eq!(product.len(), self.rows * other.rows);
+        let width = if self.rows.min(DOT_ROWS) == 1 { other.rows } else { DOT_PRODUCTS / self.rows.min(DOT_ROWS) };
+        for column in (0..other.rows).step_by(width) {
+            let right = other.rows(column..other.rows.min(column + width)).transposed();
+            for row in (0..self.rows).step_by(DOT_ROWS) {
+                let (left, tile) =
+                    (self.rows(row..self.rows.min(row + DOT_ROWS)), &mut product[row * other.rows + column..]);
+                // SAFETY: `tile` is borrowed exclusively, and runs to the end of a product that holds every row.
+                unsafe { left.gemm(right, tile.as_mut_ptr(), other.rows, false) }
+            }
+        }
     }
 
     /// Adds `self · right` to `sum`.
@@ -140,23 +157,5 @@ impl<'a> Matrix<'a> {
                 gemm::Parallelism::None,
             );
         }
-    }
-}
-
-/// Makes independent rows of `width` values orthonormal, by the Gram–Schmidt process.
-pub fn orthonormalize(rows: &mut [f32], width: usize) {
-    let mut overlaps = Vec::new();
-    for count in 0..rows.len() / width {
-        let (finished, rest) = rows.split_at_mut(count * width);
-        let row = &mut rest[..width];
-        overlaps.resize(count, 0.0);
-        // The second pass removes what rounding left of the first.
-        for _ in 0..if count == 0 { 0 } else { 2 } {
-            Matrix::new(row, width).times(Matrix::new(finished, width).transposed(), &mut overlaps);
-            overlaps.iter_mut().for_each(|overlap| *overlap = -*overlap);
-            Matrix::new(&overlaps, count).add_times(Matrix::new(finished, width), row);
-        }
-        let norm = sum_of_squares(row).sqrt().max(1e-30) as f32;
-        row.iter_mut().for_each(|value| *value /= norm);
     }
 }

@@ -1,41 +1,67 @@
 use std::ops::Range;
 
 use crate::chain::{self, Buffers, Chain};
-use crate::pool::{self, TASK_COST};
-use crate::{Input, Layer};
+use crate::{Buffer, Input, Layer, Layout, Pool};
 
-/// Weight gradients are cut into an even number of parts of about this many multiply-adds, since each
-/// part packs the layer's output gradient again.
-const PART_COST: usize = 16_000_000;
-const MIN_WEIGHT_ROWS: usize = 32;
-
-/// A trunk of layers, which may be empty, that feeds one or more branches.
+/// Stages of layers: a trunk, which may be empty, that feeds one or more branches.
 ///
 /// Twin critics, an actor beside its critic, and dueling streams are all branches, and run side by
 /// side. A side input, such as a critic's action, joins the trunk's output on its way to them.
 /// The parameters are one flat vector: the trunk's layers, then each branch's.
 #[derive(Clone, Debug)]
 pub struct Net {
-    trunk: Chain,
-    branches: Vec<Chain>,
+    stages: Vec<Stage>,
     inputs: usize,
-    /// The width of the trunk's output, or of the input if there is no trunk.
-    features: usize,
     side_inputs: usize,
     parameters: usize,
 }
 
+/// Chains that read the same rows. Only the last stage has more than one.
+#[derive(Clone, Debug)]
+struct Stage {
+    /// What is joined into those rows, and the columns that it fills.
+    sources: Vec<(Source, Range<usize>)>,
+    width: usize,
+    chains: Vec<Chain>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Source {
+    Input,
+    Side,
+    /// The output of an earlier stage, which nothing else reads.
+    Stage(usize),
+}
+
+/// How a pass runs.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Pass<'a> {
+    /// How many of the branches it goes through.
+    pub branches: usize,
+    /// The threads that share it.
+    pub pool: &'a Pool,
+}
+
+impl<'a> Pass<'a> {
+    /// A pass through the first `branches` branches.
+    pub fn new(branches: usize, pool: &'a Pool) -> Self {
+        Self { branches, pool }
+    }
+}
+
 /// The memory of one forward pass, kept for its backward pass. Reuse it to avoid allocation.
 #[derive(Debug, Default)]
-pub struct Tape {
-    trunk: [Buffers; 1],
-    /// The features and the side input, row by row, if there is a side input.
-    joined: Vec<f32>,
-    branches: Vec<Buffers>,
-    /// How many branches the pass went through.
+pub struct Tape(Vec<StageTape>);
+
+#[derive(Debug, Default)]
+struct StageTape {
+    /// The stage's input, unless that is read where it lies.
+    joined: Buffer,
+    /// How many chains the pass went through.
     active: usize,
-    trunk_gradients: [Buffers; 1],
-    branch_gradients: Vec<Buffers>,
+    outputs: Vec<Buffers>,
+    gradients: Vec<Buffers>,
 }
 
 /// Where a backward pass writes. It skips the work for whatever is `None`.
@@ -52,36 +78,89 @@ pub struct Gradients<'a> {
 impl Tape {
     /// The output of a branch in the last forward pass.
     pub fn output(&self, branch: usize) -> &[f32] {
-        self.branches[branch].last().map_or(&[], |output| output)
+        self.0.last().map_or(&[], |stage| stage.output(branch))
     }
 }
 
-fn features<'a>([trunk]: &'a [Buffers; 1], input: Input<'a>) -> Input<'a> {
-    trunk.last().map_or(input, |output| Input::Floats(output))
+impl StageTape {
+    fn output(&self, chain: usize) -> &[f32] {
+        self.outputs[chain].last().map_or(&[], |output| output)
+    }
+
+    /// Overwrites `sum` with these columns of the gradient of the stage's input, over all its chains.
+    fn input_gradient(&self, columns: &Range<usize>, width: usize, sum: &mut [f32]) {
+        sum.fill(0.0);
+        for chain in &self.gradients[..self.active] {
+            for (sum, row) in sum.chunks_exact_mut(columns.len()).zip(chain[0].chunks_exact(width)) {
+                sum.iter_mut().zip(&row[columns.clone()]).for_each(|(sum, part)| *sum += part);
+            }
+        }
+    }
+}
+
+impl Source {
+    fn rows<'a>(self, input: Input<'a>, side: &'a [f32], earlier: &'a [StageTape]) -> Input<'a> {
+        match self {
+            Self::Input => input,
+            Self::Side => Input::Floats(side),
+            Self::Stage(index) => Input::Floats(earlier[index].output(0)),
+        }
+    }
+}
+
+impl Stage {
+    fn new(sources: &[(Source, usize)], chains: &[&[Layer]], layout: Layout, parameters: &mut usize) -> Self {
+        let mut width = 0;
+        let place = |&(source, len): &(Source, usize)| {
+            width += len;
+            (source, width - len..width)
+        };
+        let sources = sources.iter().filter(|(_, len)| *len > 0).map(place).collect();
+        Self {
+            sources,
+            width,
+            chains: chains.iter().map(|layers| Chain::new(width, layers, layout, parameters)).collect(),
+        }
+    }
+
+    /// The stage's input, if it can be read where it lies.
+    fn in_place<'a>(&self, input: Input<'a>, earlier: &'a [StageTape]) -> Option<Input<'a>> {
+        let [(source, _)] = self.sources[..] else { return None };
+        let reads_bytes = || self.chains.iter().all(|chain| chain.layers[0].0.kernel().reads_bytes());
+        Some(source.rows(input, &[], earlier)).filter(|rows| matches!(rows, Input::Floats(_)) || reads_bytes())
+    }
+
+    fn join(&self, input: Input<'_>, side: &[f32], earlier: &[StageTape], joined: &mut [f32]) {
+        for (source, columns) in &self.sources {
+            let source = source.rows(input, side, earlier);
+            for (index, row) in joined.chunks_exact_mut(self.width).enumerate() {
+                source.rows(&(index..index + 1), columns.len()).copy_to(&mut row[columns.clone()]);
+            }
+        }
+    }
 }
 
 impl Net {
-    /// Joins the layers.
+    /// Joins the layers, for training.
     ///
     /// # Panics
     /// If there is no branch, a branch is empty, or the layers' widths do not fit together.
     pub fn new(trunk: &[Layer], side_inputs: usize, branches: &[Vec<Layer>]) -> Self {
-        let joined = branches[0][0].inputs();
-        let inputs = trunk.first().map_or(joined - side_inputs, Layer::inputs);
-        let output_width = |layers: &[Layer], inputs: usize| {
-            layers
-                .iter()
-                .try_fold(inputs, |width, layer| (layer.inputs() == width && layer.cost() > 0).then(|| layer.outputs()))
-        };
-        assert_eq!(output_width(trunk, inputs), Some(joined - side_inputs), "the trunk's layers do not fit");
-        assert!(
-            branches.iter().all(|branch| !branch.is_empty() && output_width(branch, joined).is_some()),
-            "a branch does not fit"
-        );
-        let mut parameters = 0;
-        let trunk = Chain::new(trunk, &mut parameters);
-        let branches = branches.iter().map(|layers| Chain::new(layers, &mut parameters)).collect();
-        Self { trunk, branches, inputs, features: joined - side_inputs, side_inputs, parameters }
+        Self::with_layout(trunk, side_inputs, branches, Layout::Training)
+    }
+
+    /// As [`new`](Self::new), with the parameters in this `layout`.
+    pub fn with_layout(trunk: &[Layer], side_inputs: usize, branches: &[Vec<Layer>], layout: Layout) -> Self {
+        let inputs = trunk.first().map_or_else(|| branches[0][0].inputs() - side_inputs, Layer::inputs);
+        let (mut stages, mut parameters, mut features) = (Vec::new(), 0, (Source::Input, inputs));
+        if !trunk.is_empty() {
+            let stage = Stage::new(&[features], &[trunk], layout, &mut parameters);
+            features = (Source::Stage(stages.len()), stage.chains[0].outputs());
+            stages.push(stage);
+        }
+        let branches: Vec<_> = branches.iter().map(Vec::as_slice).collect();
+        stages.push(Stage::new(&[features, (Source::Side, side_inputs)], &branches, layout, &mut parameters));
+        Self { stages, inputs, side_inputs, parameters }
     }
 
     /// The length of the flat parameter vector.
@@ -89,30 +168,26 @@ impl Net {
         self.parameters
     }
 
-    /// Runs whole rows of `input` and `side` through the trunk and the first `branches` branches.
-    pub fn forward(&self, parameters: &[f32], input: Input<'_>, side: &[f32], branches: usize, tape: &mut Tape) {
-        let rows = input.len() / self.inputs;
+    /// Runs whole rows of `input` and `side` through the stages.
+    pub fn forward(&self, parameters: &[f32], input: Input<'_>, side: &[f32], pass: Pass<'_>, tape: &mut Tape) {
+        let rows = input.values() / self.inputs;
         let lengths = [self.parameters, rows * self.inputs, rows * self.side_inputs];
-        assert_eq!([parameters.len(), input.len(), side.len()], lengths, "lengths do not fit the net");
-        if self.has_trunk() {
-            chain::forward(std::slice::from_ref(&self.trunk), parameters, input, rows, &mut tape.trunk);
+        assert_eq!([parameters.len(), input.values(), side.len()], lengths, "lengths do not fit the net");
+        tape.0.resize_with(self.stages.len(), StageTape::default);
+        for (index, stage) in self.stages.iter().enumerate() {
+            let (earlier, [own, ..]) = tape.0.split_at_mut(index) else { unreachable!("each stage has its tape") };
+            let input = stage.in_place(input, earlier).unwrap_or_else(|| {
+                own.joined.resize(rows * stage.width);
+                stage.join(input, side, earlier, &mut own.joined);
+                Input::Floats(&own.joined)
+            });
+            own.active = if index + 1 == self.stages.len() { pass.branches } else { 1 };
+            own.outputs.resize_with(stage.chains.len(), Vec::new);
+            chain::forward(&stage.chains[..own.active], parameters, input, rows, &mut own.outputs, pass.pool);
         }
-        let mut features = features(&tape.trunk, input);
-        if self.side_inputs > 0 {
-            tape.joined.clear();
-            for (features, side) in
-                features.floats().chunks_exact(self.features).zip(side.chunks_exact(self.side_inputs))
-            {
-                tape.joined.extend(features.iter().chain(side));
-            }
-            features = Input::Floats(&tape.joined);
-        }
-        tape.branches.resize_with(self.branches.len(), Vec::new);
-        tape.active = branches;
-        chain::forward(&self.branches[..branches], parameters, features, rows, &mut tape.branches);
     }
 
-    /// Overwrites the `wanted` gradients, after a forward pass of `input`.
+    /// Overwrites the `wanted` gradients, after a forward pass of `input` in the layout for training.
     ///
     /// `output_gradient` holds, in turn, the whole matrix of each branch that the pass went through.
     pub fn backward(
@@ -121,96 +196,67 @@ impl Net {
         input: Input<'_>,
         tape: &mut Tape,
         mut output_gradient: &[f32],
-        wanted: Gradients<'_>,
+        mut wanted: Gradients<'_>,
+        pool: &Pool,
     ) {
-        let rows = input.len() / self.inputs;
+        let rows = input.values() / self.inputs;
         if rows == 0 {
             return wanted.parameters.unwrap_or_default().fill(0.0);
         }
-        let through_trunk = self.has_trunk() && (wanted.parameters.is_some() || wanted.input.is_some());
-        let to_features = through_trunk || wanted.input.is_some() || wanted.side.is_some();
-        let active = &self.branches[..tape.active];
-        tape.branch_gradients.resize_with(self.branches.len(), Vec::new);
-        for (branch, gradients) in active.iter().zip(&mut tape.branch_gradients) {
-            let last = branch.prepare(gradients, rows, to_features);
-            let (own, rest) = output_gradient.split_at(last.len());
-            last.copy_from_slice(own);
-            output_gradient = rest;
-        }
-        chain::backward(active, parameters, &tape.branches, rows, &mut tape.branch_gradients);
-
-        let joined = self.features + self.side_inputs;
-        let sum_over_branches = |columns: Range<usize>, sum: &mut [f32]| {
-            sum.fill(0.0);
-            for branch in &tape.branch_gradients[..active.len()] {
-                for (sum, row) in sum.chunks_exact_mut(columns.len()).zip(branch[0].chunks_exact(joined)) {
-                    sum.iter_mut().zip(&row[columns.clone()]).for_each(|(sum, part)| *sum += part);
-                }
+        let (to_input, to_side) = (wanted.input.is_some(), wanted.side.is_some());
+        let to_earlier_stages = to_input || wanted.parameters.is_some();
+        let needs_gradient = |(source, _): &(Source, _)| match source {
+            Source::Input => to_input,
+            Source::Side => to_side,
+            Source::Stage(_) => to_earlier_stages,
+        };
+        let prepare = |stage: &Stage, own: &mut StageTape, fill: &mut dyn FnMut(&mut [f32])| {
+            own.gradients.resize_with(stage.chains.len(), Vec::new);
+            for (chain, gradients) in stage.chains[..own.active].iter().zip(&mut own.gradients) {
+                fill(chain.prepare(gradients, rows, stage.sources.iter().any(needs_gradient)));
             }
         };
-        if let Some(gradient) = wanted.side {
-            sum_over_branches(self.features..joined, gradient);
-        }
-        if through_trunk {
-            sum_over_branches(
-                0..self.features,
-                self.trunk.prepare(&mut tape.trunk_gradients[0], rows, wanted.input.is_some()),
-            );
-            chain::backward(
-                std::slice::from_ref(&self.trunk),
-                parameters,
-                &tape.trunk,
-                rows,
-                &mut tape.trunk_gradients,
-            );
-        }
-        match wanted.input {
-            Some(gradient) if through_trunk => gradient.copy_from_slice(&tape.trunk_gradients[0][0]),
-            Some(gradient) => sum_over_branches(0..self.features, gradient),
-            None => {}
+
+        let last = self.stages.len() - 1;
+        prepare(&self.stages[last], &mut tape.0[last], &mut |gradient| {
+            gradient.copy_from_slice(output_gradient.split_off(..gradient.len()).unwrap_or_default());
+        });
+        for (index, stage) in self.stages.iter().enumerate().skip(if to_earlier_stages { 0 } else { last }).rev() {
+            let (earlier, [own, ..]) = tape.0.split_at_mut(index) else { unreachable!("each stage has its tape") };
+            chain::backward(&stage.chains[..own.active], parameters, &own.outputs, rows, &mut own.gradients, pool);
+            for (source, columns) in stage.sources.iter().filter(|source| needs_gradient(source)) {
+                let mut deliver = |sum: &mut [f32]| own.input_gradient(columns, stage.width, sum);
+                match *source {
+                    Source::Input => deliver(wanted.input.as_deref_mut().unwrap_or_default()),
+                    Source::Side => deliver(wanted.side.as_deref_mut().unwrap_or_default()),
+                    Source::Stage(from) => prepare(&self.stages[from], &mut earlier[from], &mut deliver),
+                }
+            }
         }
         if let Some(gradient) = wanted.parameters {
-            self.parameter_gradient(input, tape, gradient);
+            self.parameter_gradient(input, tape, gradient, pool);
         }
     }
 
-    fn has_trunk(&self) -> bool {
-        !self.trunk.layers.is_empty()
-    }
-
-    fn parameter_gradient(&self, input: Input<'_>, tape: &Tape, mut gradient: &mut [f32]) {
-        let rows = input.len() / self.inputs;
-        let joined = if self.side_inputs > 0 { Input::Floats(&tape.joined) } else { features(&tape.trunk, input) };
-        let trunk = (&self.trunk, input, &tape.trunk[0], &tape.trunk_gradients[0]);
-        let branches = (0..tape.active)
-            .map(|index| (&self.branches[index], joined, &tape.branches[index], &tape.branch_gradients[index]));
-
-        // Each part is some stored rows of a layer's weights, from the given one on, or else its biases.
-        let (mut parts, mut cost) = (Vec::with_capacity(16), 0);
-        for (chain, mut input, outputs, gradients) in [trunk].into_iter().chain(branches) {
-            cost += rows * chain.cost;
-            for (((layer, _), output), delta) in chain.layers.iter().zip(outputs).zip(gradients.iter().skip(1)) {
-                let (own, rest) = std::mem::take(&mut gradient).split_at_mut(layer.parameters());
-                let (weights, biases) = own.split_at_mut(layer.weights());
-                let (width, multiple) = layer.stored_rows();
-                let stored = layer.weights() / width;
-                let count = (rows * layer.cost() / PART_COST)
-                    .next_multiple_of(2)
-                    .max(2)
-                    .min(stored / MIN_WEIGHT_ROWS)
-                    .min(rows * layer.cost() / TASK_COST);
-                let part_rows = stored.div_ceil(count.max(1)).next_multiple_of(multiple);
-                for (index, part) in weights.chunks_mut(part_rows * width).enumerate() {
-                    parts.push((layer, input, delta, Some(index * part_rows), part));
+    fn parameter_gradient(&self, input: Input<'_>, tape: &Tape, mut gradient: &mut [f32], pool: &Pool) {
+        let (rows, mut parts, mut cost) = (input.values() / self.inputs, Vec::with_capacity(16), 0);
+        for (stage, own) in self.stages.iter().zip(&tape.0) {
+            for ((chain, outputs), gradients) in stage.chains[..own.active].iter().zip(&own.outputs).zip(&own.gradients)
+            {
+                let mut input = stage.in_place(input, &tape.0).unwrap_or(Input::Floats(&own.joined));
+                cost += rows * chain.cost;
+                for (((layer, _), output), delta) in chain.layers.iter().zip(outputs).zip(&gradients[1..]) {
+                    layer.kernel().gradient_parts(rows, &mut |range| {
+                        let part = gradient.split_off_mut(..range.len()).expect("the gradient has room for each layer");
+                        parts.push((layer, input, delta, range.start, part));
+                    });
+                    input = Input::Floats(output);
                 }
-                parts.push((layer, input, delta, None, biases));
-                (input, gradient) = (Input::Floats(output), rest);
             }
         }
         gradient.fill(0.0);
-        pool::for_each(&mut parts, cost, |(layer, input, delta, first_row, part)| match *first_row {
-            Some(first_row) => layer.weight_gradient(*input, delta, first_row, part),
-            None => layer.bias_gradient(delta, part),
+        pool.for_each_of(&mut parts, cost, |(layer, input, delta, start, part)| {
+            layer.kernel().parameter_gradient(*input, delta, *start, part);
         });
     }
 }

@@ -1,6 +1,8 @@
 //! Optimizer and target-network steps, each one pass over flat vectors.
 
-use crate::pool;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crate::Pool;
 use crate::simd::{self, vectorised};
 
 /// Elements in one task.
@@ -35,16 +37,25 @@ fn flushed(moment: f32) -> f32 {
 impl AdaptiveStep {
     /// Updates the weights and both moments, and tells whether they are all still finite.
     #[must_use]
-    pub fn apply(&self, weights: &mut [f32], gradient: &[f32], mean: &mut [f32], square: &mut [f32]) -> bool {
+    pub fn apply(
+        &self,
+        weights: &mut [f32],
+        gradient: &[f32],
+        mean: &mut [f32],
+        square: &mut [f32],
+        pool: &Pool,
+    ) -> bool {
         assert!([gradient.len(), mean.len(), square.len()] == [weights.len(); 3], "lengths differ");
         let cost = 16 * weights.len();
         let moments = mean.chunks_mut(CHUNK).zip(square.chunks_mut(CHUNK));
-        let mut parts: Vec<_> =
-            weights.chunks_mut(CHUNK).zip(gradient.chunks(CHUNK)).zip(moments).map(|part| (part, true)).collect();
-        pool::for_each(&mut parts, cost, |(((weights, gradient), (mean, square)), finite)| {
-            *finite = vectorised!(self.apply_part(weights, gradient, mean, square));
+        let (parts, finite) =
+            (weights.chunks_mut(CHUNK).zip(gradient.chunks(CHUNK)).zip(moments), AtomicBool::new(true));
+        pool.for_each(parts, cost, |((weights, gradient), (mean, square))| {
+            if !vectorised!(self.apply_part(weights, gradient, mean, square)) {
+                finite.store(false, Ordering::Relaxed);
+            }
         });
-        parts.iter().all(|(_, finite)| *finite)
+        finite.into_inner()
     }
 
     #[inline(always)]
@@ -69,18 +80,18 @@ impl AdaptiveStep {
 }
 
 /// The sum of the squares of `values`.
-pub fn sum_of_squares(values: &[f32]) -> f64 {
+pub fn sum_of_squares(values: &[f32], pool: &Pool) -> f64 {
     let mut parts: Vec<_> = values.chunks(CHUNK).map(|part| (part, 0.0)).collect();
-    pool::for_each(&mut parts, 4 * values.len(), |(part, sum)| *sum = vectorised!(simd::sum_of_squares(part)));
+    pool.for_each_of(&mut parts, 4 * values.len(), |(part, sum)| *sum = vectorised!(simd::sum_of_squares(part)));
     parts.iter().map(|(_, sum)| sum).sum()
 }
 
 /// `target` ← (1 − `rate`)·`target` + `rate`·`source`. A rate of 1 copies exactly.
-pub fn polyak(target: &mut [f32], source: &[f32], rate: f64) {
+pub fn polyak(target: &mut [f32], source: &[f32], rate: f64, pool: &Pool) {
     assert_eq!(target.len(), source.len(), "lengths differ");
     let (keep, add) = ((1.0 - rate) as f32, rate as f32);
-    let mut parts: Vec<_> = target.chunks_mut(CHUNK).zip(source.chunks(CHUNK)).collect();
-    pool::for_each(&mut parts, 4 * source.len(), |(target, source)| {
+    let parts = target.chunks_mut(CHUNK).zip(source.chunks(CHUNK));
+    pool.for_each(parts, 4 * source.len(), |(target, source)| {
         vectorised!(for (target, source) in target.iter_mut().zip(*source) {
             *target = keep * *target + add * source;
         });

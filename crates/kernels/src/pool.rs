@@ -8,8 +8,8 @@ use std::any::Any;
 use std::num::NonZero;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -19,13 +19,29 @@ pub const TASK_COST: usize = 100_000;
 const LINGER: Duration = Duration::from_micros(300);
 const SPINS_PER_YIELD: u32 = 256;
 
-static THREADS: LazyLock<AtomicUsize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get).into());
-/// Whoever holds this lock has the workers.
-static WORKERS: Mutex<Vec<Thread>> = Mutex::new(Vec::new());
-/// The current job's unclaimed tasks: their start in the high half and their end in the low.
-static UNCLAIMED: AtomicU64 = AtomicU64::new(0);
-static JOB: AtomicPtr<Job<'static>> = AtomicPtr::new(std::ptr::null_mut());
+/// Threads for the kernels: the caller's, and workers that start when first needed and end with the last clone.
+///
+/// Results do not depend on their number. The default is the caller's thread alone. Clones share the workers, which
+/// serve one caller at a time.
+#[derive(Clone, Default)]
+pub struct Pool(Option<Arc<Crew>>);
+
+struct Crew {
+    threads: usize,
+    /// Whoever holds this lock has the workers.
+    workers: Mutex<Vec<Thread>>,
+    board: Arc<Board>,
+}
+
+/// What the workers watch. It has its cache lines to itself, as they spin on it.
+#[derive(Default)]
+#[repr(align(128))]
+struct Board {
+    /// The current job's unclaimed tasks: their start in the high half and their end in the low.
+    unclaimed: AtomicU64,
+    job: AtomicPtr<Job<'static>>,
+    closed: AtomicBool,
+}
 
 struct Job<'a> {
     run: &'a (dyn Fn(usize) + Sync),
@@ -33,45 +49,85 @@ struct Job<'a> {
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
-/// Limits the threads that kernels use in this process, the caller's included. Results do not depend on it.
-pub fn set_threads(threads: NonZero<usize>) {
-    THREADS.store(threads.get(), Relaxed);
+impl std::fmt::Debug for Pool {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Pool").field("threads", &self.threads()).finish()
+    }
 }
 
-/// The limit on threads; at first, the number of cores.
-pub fn threads() -> usize {
-    THREADS.load(Relaxed)
-}
-
-/// Calls `work` on each task, in parallel if their total `cost` in multiply-adds warrants it.
-pub fn for_each<T: Send>(tasks: &mut [T], cost: usize, work: impl Fn(&mut T) + Sync) {
-    let helpers = threads().min(tasks.len()).min(cost / TASK_COST).saturating_sub(1);
-    let workers = if helpers > 0 { WORKERS.try_lock().ok() } else { None };
-    let (Some(mut workers), Ok(count)) = (workers, u32::try_from(tasks.len())) else {
-        return tasks.iter_mut().for_each(work);
-    };
-    while workers.len() < helpers {
-        let number = workers.len() + 1;
-        // If no thread can be had, the caller does the work.
-        let Ok(worker) = thread::Builder::new().name("tallow-kernel".into()).spawn(move || serve(number)) else {
-            break;
-        };
-        workers.push(worker.thread().clone());
+impl Pool {
+    /// A pool of up to `threads` threads, the caller's included.
+    pub fn new(threads: usize) -> Self {
+        Self((threads > 1).then(|| Arc::new(Crew { threads, workers: Mutex::default(), board: Arc::default() })))
     }
 
-    let first = AtomicPtr::new(tasks.as_mut_ptr());
-    // SAFETY: each index below `count` is claimed exactly once, so no task is borrowed twice.
-    let run = |index| work(unsafe { &mut *first.load(Relaxed).add(index) });
-    let job = Job { run: &run, unfinished: tasks.len().into(), panics: Mutex::default() };
-    JOB.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
-    UNCLAIMED.store(count.into(), SeqCst);
-    workers.iter().take(helpers).for_each(Thread::unpark);
+    /// The number of cores that this process may use.
+    pub fn cores() -> usize {
+        thread::available_parallelism().map_or(1, NonZero::get)
+    }
 
-    while run_one(End::Front) {}
-    wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
-    drop(workers);
-    if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {
-        panic::resume_unwind(payload);
+    /// The most threads, the caller's included.
+    pub fn threads(&self) -> usize {
+        self.0.as_ref().map_or(1, |crew| crew.threads)
+    }
+
+    /// How many workers have been started.
+    pub fn workers(&self) -> usize {
+        self.0.as_ref().map_or(0, |crew| crew.workers.lock().unwrap_or_else(PoisonError::into_inner).len())
+    }
+
+    /// Whether work of this `cost` in multiply-adds would be shared.
+    pub(crate) fn shares(&self, cost: usize) -> bool {
+        self.0.is_some() && cost >= 2 * TASK_COST
+    }
+
+    /// Calls `work` on each task, in parallel if their total `cost` warrants it. Otherwise it allocates nothing.
+    pub(crate) fn for_each<T: Send>(&self, tasks: impl Iterator<Item = T>, cost: usize, work: impl Fn(&mut T) + Sync) {
+        if self.shares(cost) {
+            self.for_each_of(&mut tasks.collect::<Vec<_>>(), cost, work);
+        } else {
+            tasks.for_each(|mut task| work(&mut task));
+        }
+    }
+
+    /// As [`for_each`](Self::for_each), for tasks that are listed already.
+    pub(crate) fn for_each_of<T: Send>(&self, tasks: &mut [T], cost: usize, work: impl Fn(&mut T) + Sync) {
+        let helpers = self.threads().min(tasks.len()).min(cost / TASK_COST).saturating_sub(1);
+        let crew = self.0.as_ref().filter(|_| helpers > 0);
+        let claimed = crew.and_then(|crew| Some((&crew.board, crew.workers.try_lock().ok()?)));
+        let (Some((board, mut workers)), Ok(count)) = (claimed, u32::try_from(tasks.len())) else {
+            return tasks.iter_mut().for_each(work);
+        };
+        while workers.len() < helpers {
+            let board = board.clone();
+            // If no thread can be had, the caller does the work.
+            let Ok(worker) = thread::Builder::new().name("tallow-kernel".into()).spawn(move || board.serve()) else {
+                break;
+            };
+            workers.push(worker.thread().clone());
+        }
+
+        let first = AtomicPtr::new(tasks.as_mut_ptr());
+        // SAFETY: each index below `count` is claimed exactly once, so no task is borrowed twice.
+        let run = |index| work(unsafe { &mut *first.load(Relaxed).add(index) });
+        let job = Job { run: &run, unfinished: tasks.len().into(), panics: Mutex::default() };
+        board.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+        board.unclaimed.store(count.into(), SeqCst);
+        workers.iter().take(helpers).for_each(Thread::unpark);
+
+        while board.run_one(End::Front) {}
+        wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
+        drop(workers);
+        if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {
+            panic::resume_unwind(payload);
+        }
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.board.closed.store(true, SeqCst);
+        self.workers.get_mut().unwrap_or_else(PoisonError::into_inner).iter().for_each(Thread::unpark);
     }
 }
 
@@ -87,24 +143,36 @@ fn bounds(unclaimed: u64) -> std::ops::Range<usize> {
     (unclaimed >> 32) as usize..unclaimed as u32 as usize
 }
 
-/// Claims and runs one task, if any is left.
-fn run_one(end: End) -> bool {
-    let shrink = |unclaimed| {
-        (!bounds(unclaimed).is_empty())
-            .then(|| if let End::Front = end { unclaimed + (1 << 32) } else { unclaimed - 1 })
-    };
-    let Ok(claimed) = UNCLAIMED.fetch_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
-    let job = JOB.load(Relaxed);
-    // SAFETY: the claim synchronises with the store that published this job, and its owner neither
-    // returns nor publishes another until `unfinished` is zero, which needs the decrement below.
-    let (run, panics, unfinished) = unsafe { ((*job).run, &(*job).panics, &(*job).unfinished) };
-    let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(index))) {
-        // Nothing is dropped here, since a panic now would skip the decrement.
-        panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
+impl Board {
+    /// Claims and runs one task, if any is left.
+    fn run_one(&self, end: End) -> bool {
+        let shrink = |unclaimed| {
+            (!bounds(unclaimed).is_empty())
+                .then(|| if let End::Front = end { unclaimed + (1 << 32) } else { unclaimed - 1 })
+        };
+        let Ok(claimed) = self.unclaimed.fetch_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
+        let job = self.job.load(Relaxed);
+        // SAFETY: the claim synchronises with the store that published this job, and its owner neither
+        // returns nor publishes another until `unfinished` is zero, which needs the decrement below.
+        let (run, panics, unfinished) = unsafe { ((*job).run, &(*job).panics, &(*job).unfinished) };
+        let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(index))) {
+            // Nothing is dropped here, since a panic now would skip the decrement.
+            panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
+        }
+        unfinished.fetch_sub(1, Release);
+        true
     }
-    unfinished.fetch_sub(1, Release);
-    true
+
+    fn serve(&self) {
+        while !self.closed.load(SeqCst) {
+            if wait_until(|| !bounds(self.unclaimed.load(Relaxed)).is_empty(), LINGER) {
+                while self.run_one(End::Back) {}
+            } else {
+                thread::park();
+            }
+        }
+    }
 }
 
 /// Spins until `ready`, letting other threads run now and then. False if `patience` ran out.
@@ -124,29 +192,21 @@ fn wait_until(ready: impl Fn() -> bool, patience: Duration) -> bool {
     }
 }
 
-fn serve(number: usize) {
-    loop {
-        if wait_until(|| !bounds(UNCLAIMED.load(Relaxed)).is_empty(), LINGER) && number < threads() {
-            while run_one(End::Back) {}
-        } else {
-            thread::park();
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+
     use super::*;
 
     #[test]
     fn each_task_runs_once_even_with_rival_callers() {
-        set_threads(NonZero::new(4).unwrap());
+        let pool = Pool::new(4);
         thread::scope(|scope| {
             for _ in 0..3 {
                 scope.spawn(|| {
                     for len in (0..40).cycle().take(5_000) {
                         let mut counts = vec![0; len];
-                        for_each(&mut counts, usize::MAX, |count| *count += 1);
+                        pool.for_each_of(&mut counts, usize::MAX, |count| *count += 1);
                         assert_eq!(counts, vec![1; len]);
                     }
                 });
@@ -155,10 +215,35 @@ mod tests {
     }
 
     #[test]
-    fn a_panic_reaches_the_caller_and_spares_the_pool() {
-        assert!(panic::catch_unwind(|| for_each(&mut [0, 1, 2], usize::MAX, |task| assert_ne!(*task, 2))).is_err());
-        let mut counts = [0; 3];
-        for_each(&mut counts, usize::MAX, |count| *count += 1);
-        assert_eq!(counts, [1; 3]);
+    fn pools_work_side_by_side_each_with_all_its_threads() {
+        // No task ends before all six have begun.
+        let all = Barrier::new(6);
+        thread::scope(|scope| {
+            for _ in 0..2 {
+                scope.spawn(|| Pool::new(3).for_each(0..3, usize::MAX, |_| _ = all.wait()));
+            }
+        });
+    }
+
+    #[test]
+    fn a_workers_panic_reaches_the_caller_and_spares_the_pool() {
+        let (pool, both, caller) = (Pool::new(2), Barrier::new(2), thread::current().id());
+        let meet = |_: &mut i32| _ = both.wait();
+        let fail_on_the_worker = |task: &mut i32| {
+            meet(task);
+            assert_eq!(thread::current().id(), caller);
+        };
+        assert!(panic::catch_unwind(AssertUnwindSafe(|| pool.for_each(0..2, usize::MAX, fail_on_the_worker))).is_err());
+        pool.for_each(0..2, usize::MAX, meet);
+    }
+
+    #[test]
+    fn workers_end_with_their_pool() {
+        let pool = Pool::new(3);
+        pool.for_each(0..3, usize::MAX, |_| {});
+        let board = Arc::downgrade(&pool.0.as_ref().unwrap().board);
+        assert_eq!(board.strong_count(), 3);
+        drop(pool);
+        assert!(wait_until(|| board.strong_count() == 0, Duration::from_secs(60)));
     }
 }

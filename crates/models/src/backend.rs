@@ -1,20 +1,29 @@
+use std::sync::{Arc, Mutex, PoisonError};
+
 use candle_core::{Device, Shape, Tensor, WithDType};
+use tallow_core::Obs;
+use tallow_kernels::Pool;
+use tallow_policy::Encoder;
 
 use crate::Result;
-use crate::capture::{HostInputs, Source, feed};
+use crate::capture::{Captures, Normal};
 
-/// Where tensors live, and whether Tallow's CPU kernels stand in for candle's operations.
-#[derive(Clone, Debug)]
+/// Where tensors live, whether Tallow's CPU kernels stand in for candle's operations, and the threads of those.
+#[derive(Clone)]
 pub struct Backend {
     device: Device,
     fused: bool,
-    captures: bool,
+    pool: Pool,
+    /// The graphs of one agent's updates, if those are replayed.
+    captures: Option<Arc<Mutex<Captures>>>,
 }
 
+tallow_core::brief_debug!(Backend, |this| device: this.device, fused: this.fused, pool: this.pool);
+
 impl Backend {
-    /// The fastest way to use `device`.
+    /// The fastest way to use `device`. On the CPU that is with fused kernels, on every core.
     pub fn new(device: Device) -> Self {
-        Self { fused: device.is_cpu(), device, captures: false }
+        Self { fused: device.is_cpu(), pool: Pool::new(Pool::cores()), ..Self::unfused(device) }
     }
 
     /// The CPU, with fused kernels.
@@ -24,25 +33,49 @@ impl Backend {
 
     /// Plain candle operations on `device`. On the CPU this is the slow oracle for [`cpu`](Self::cpu).
     pub fn unfused(device: Device) -> Self {
-        Self { device, fused: false, captures: false }
+        Self { device, fused: false, pool: Pool::default(), captures: None }
     }
 
     /// A CUDA device on which updates are replayed as graphs.
     #[cfg(feature = "cuda")]
     pub fn cuda_graphs(ordinal: usize) -> Result<Self> {
-        Ok(Self { captures: true, ..Self::unfused(crate::capture::open_device(ordinal)?) })
+        Ok(Self { captures: Some(Arc::default()), ..Self::unfused(crate::capture::open_device(ordinal)?) })
     }
 
     /// Plain operations on the CPU, under the rules of a captured graph. It tests that an update obeys them.
     #[doc(hidden)]
     pub fn simulated_graphs() -> Self {
-        Self { captures: true, ..Self::unfused(Device::Cpu) }
+        Self { captures: Some(Arc::default()), ..Self::unfused(Device::Cpu) }
     }
 
-    /// Whether updates should go through [`Captures`](crate::Captures).
+    /// Runs the fused kernels on the threads of `pool`.
+    #[must_use]
+    pub fn with_pool(self, pool: Pool) -> Self {
+        Self { pool, ..self }
+    }
+
+    /// The same backend, for the updates of one more agent.
     #[doc(hidden)]
-    pub fn captures(&self) -> bool {
-        self.captures
+    pub fn for_agent(&self) -> Self {
+        Self { captures: self.captures.as_ref().map(|_| Arc::default()), ..self.clone() }
+    }
+
+    /// Has the effect of `update(inputs, learning_rate, normal)`, by a graph for each `phase` if there are graphs.
+    pub(crate) fn repeat(
+        &self,
+        phase: u64,
+        inputs: &[Tensor],
+        learning_rate: f64,
+        normal: Normal<'_>,
+        mut update: impl FnMut(&[Tensor], f64, Normal<'_>) -> Result<Tensor>,
+    ) -> Result<Tensor> {
+        let Some(captures) = &self.captures else { return update(inputs, learning_rate, normal) };
+        captures.lock().unwrap_or_else(PoisonError::into_inner).run(phase, inputs, learning_rate, normal, update)
+    }
+
+    /// The threads of the fused kernels.
+    pub fn pool(&self) -> &Pool {
+        &self.pool
     }
 
     /// The device.
@@ -80,10 +113,17 @@ impl Backend {
         Ok(std::array::from_fn(|index| matrices[index].clone()))
     }
 
-    /// Independent draws from the standard normal distribution.
-    #[doc(hidden)]
-    pub fn noise(&self, shape: impl Into<Shape>, host: &mut HostInputs<'_>) -> Result<Tensor> {
-        feed(Source::Noise, shape.into(), host, self)
+    /// A network's input `[rows, inputs]` for these observations. Pixels that are not standardised stay `u8`.
+    pub fn encode(&self, encoder: &Encoder, obs: Obs<'_>) -> Result<Tensor> {
+        let (space, mut features) = (encoder.space(), Vec::new());
+        let shape = (obs.len() / space.width().max(1), space.units());
+        tallow_core::check::length("obs", obs.len(), shape.0 * space.width())?;
+        encoder.encode(obs, &mut features)?;
+        Ok(match obs.floats() {
+            _ if !features.is_empty() => Tensor::from_vec(features, shape, &self.device)?,
+            Some(values) => self.tensor(values, shape)?,
+            None => Tensor::from_slice(obs.as_bytes(), shape, &self.device)?,
+        })
     }
 
     /// Copies `values` to the device as a column, `[rows, 1]`.

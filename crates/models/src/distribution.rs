@@ -8,22 +8,18 @@ use std::f64::consts::{LN_2, PI};
 use candle_core::Tensor;
 use tallow_core::{Error, Rng};
 use tallow_kernels::elementwise;
+use tallow_policy::Factor;
+pub use tallow_policy::argmax;
 
-use crate::host::view;
-use crate::loss::{same_shape, select};
+use crate::host::{same_shape, view};
+use crate::loss::select;
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
 
-/// The bounds on a squashed Gaussian's log-σ, as in Stable-Baselines3.
-const LOG_STD_RANGE: (f32, f32) = (-20.0, 2.0);
+const LOG_STD_RANGE: (f32, f32) = Factor::LOG_STD_RANGE;
 
 fn ln_root_two_pi() -> f64 {
     0.5 * (2.0 * PI).ln()
-}
-
-/// The position of the largest value; of equal ones, the first.
-pub fn argmax(values: &[f32]) -> usize {
-    (1..values.len()).fold(0, |best, index| if values[index] > values[best] { index } else { best })
 }
 
 /// ln(1 + eˣ), without overflow.
@@ -62,14 +58,7 @@ impl Categorical {
 
     /// Draws an action from one row of logits.
     pub fn draw(logits: &[f32], rng: &mut Rng) -> usize {
-        let highest = logits[argmax(logits)];
-        let odds = |logit: &f32| if *logit == highest { 1.0 } else { (logit - highest).exp() };
-        let mut mass = rng.uniform(0.0, logits.iter().map(odds).sum::<f32>().into()) as f32;
-        let exhausts = |logit| {
-            mass -= odds(logit);
-            mass < 0.0
-        };
-        logits.iter().position(exhausts).unwrap_or_else(|| argmax(logits))
+        Factor::draw_choice(logits, rng)
     }
 
     /// ln π(`action`), for `u32` indices.
@@ -207,7 +196,7 @@ impl SquashedSample {
     pub fn draw(parameters: &[f32], noise: &[f32], action: &mut [f32]) {
         let (means, log_stds) = parameters.split_at(action.len());
         for (((action, mean), log_std), noise) in action.iter_mut().zip(means).zip(log_stds).zip(noise) {
-            *action = (mean + log_std.clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1).exp() * noise).tanh();
+            *action = Factor::squash(*mean, *log_std, *noise);
         }
     }
 

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ops::{Deref, Range};
 
 use candle_core::{CpuStorage, DType, InplaceOp1, Layout, Storage, StorageRef, Tensor, WithDType, bail};
-use tallow_core::Archive;
+use tallow_core::{Archive, Error};
 
 use crate::Result;
 
@@ -58,6 +58,15 @@ pub(crate) fn modify<R>(tensor: &Tensor, change: impl FnOnce(&mut [f32]) -> R) -
     tensor.inplace_op1(&op)?;
     let Some(result) = op.1.take() else { bail!("a variable must be a contiguous tensor of f32") };
     Ok(result)
+}
+
+pub(crate) fn same_shape(tensors: &[&Tensor]) -> Result<()> {
+    match tensors.iter().find(|tensor| tensor.shape() != tensors[0].shape()) {
+        Some(other) => {
+            Err(Error::Input(format!("the shapes {:?} and {:?} differ", tensors[0].dims(), other.dims())).into())
+        }
+        None => Ok(()),
+    }
 }
 
 /// Overwrites a contiguous tensor in place, on any device.

@@ -7,18 +7,9 @@
 use candle_core::{DType, Tensor};
 use tallow_core::Error;
 
-use crate::host::view;
+use crate::host::{same_shape, view};
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
-
-pub(crate) fn same_shape(tensors: &[&Tensor]) -> Result<()> {
-    match tensors.iter().find(|tensor| tensor.shape() != tensors[0].shape()) {
-        Some(other) => {
-            Err(Error::Input(format!("the shapes {:?} and {:?} differ", tensors[0].dims(), other.dims())).into())
-        }
-        None => Ok(()),
-    }
-}
 
 /// The mean of `term(row)`, which also gives its slope with respect to that row of `input`.
 fn fused_mean(input: &Tensor, term: impl Fn(usize) -> (f32, f32)) -> Result<Tensor> {

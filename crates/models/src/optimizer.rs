@@ -7,7 +7,7 @@ use tallow_core::{Archive, Error, Persist};
 use tallow_kernels::Buffer;
 use tallow_kernels::optim::{AdaptiveStep, sum_of_squares};
 
-use crate::capture::{HostInputs, Source, feed};
+use crate::capture::{Normal, feed};
 use crate::gradient::{self, Slot};
 use crate::host::{assign, flatten, modify, scatter, view};
 use crate::{Backend, Network, Result, persist_tensor};
@@ -71,14 +71,14 @@ impl Rule {
 }
 
 /// An optimizer's count of steps, which a replayed graph advances too.
-pub(crate) struct Clock {
+struct Clock {
     rule: Rule,
     steps: AtomicU64,
 }
 
 impl Clock {
     /// Counts a step, and returns its coefficients.
-    pub fn tick(&self, learning_rate: f64) -> AdaptiveStep {
+    fn tick(&self, learning_rate: f64) -> AdaptiveStep {
         self.rule.coefficients(learning_rate, self.steps.fetch_add(1, Ordering::Relaxed).saturating_add(1))
     }
 }
@@ -213,7 +213,7 @@ impl Optimizer {
             }
         }
         if self.max_grad_norm.is_finite() {
-            let norm = slots.iter().map(|slot| sum_of_squares(&slot.values)).sum::<f64>().sqrt();
+            let norm = slots.iter().map(|slot| sum_of_squares(&slot.values, self.backend.pool())).sum::<f64>().sqrt();
             if !norm.is_finite() {
                 return Err(Error::NotFinite("a gradient".into()).into());
             }
@@ -223,7 +223,7 @@ impl Optimizer {
             self.variables.iter().zip(&*slots).try_fold(true, |finite, (variable, Slot { values, .. })| {
                 let [mean, square] = [means.split_off_mut(..values.len()), squares.split_off_mut(..values.len())]
                     .map(Option::unwrap_or_default);
-                modify(variable, |weights| finite & step.apply(weights, values, mean, square))
+                modify(variable, |weights| finite & step.apply(weights, values, mean, square, self.backend.pool()))
             })
         };
         let finite = modify(&self.moments[0], |means| modify(&self.moments[1], |squares| apply(means, squares)))???;
@@ -241,8 +241,12 @@ impl Optimizer {
         }
         // Only the step size and the outer ε change from step to step.
         let (fixed, [means, squares]) = (self.clock.rule.coefficients(0.0, 1), &self.moments);
-        let host = &mut HostInputs { learning_rate, normal: &mut || f32::NAN };
-        let changing = feed(Source::Step(self.clock.clone()), (2, 1).into(), host, &self.backend)?;
+        let clock = self.clock.clone();
+        let count_step = move |learning_rate, _: Normal<'_>| {
+            let step = clock.tick(learning_rate);
+            vec![step.step_size as f32, step.outer_epsilon as f32]
+        };
+        let changing = feed((2, 1).into(), self.backend.device(), learning_rate, &mut || f32::NAN, count_step)?;
         assign(means, &((means * fixed.mean_decay)? + (&gradient * (1.0 - fixed.mean_decay))?)?)?;
         assign(squares, &((squares * fixed.square_decay)? + (gradient.sqr()? * (1.0 - fixed.square_decay))?)?)?;
         let scale = (squares + fixed.inner_epsilon)?.sqrt()?.broadcast_add(&changing.get(1)?)?;

@@ -3,11 +3,11 @@
 mod support;
 
 use std::collections::HashMap;
-use std::num::NonZero;
 
 use support::*;
 use tallow_core::Pixels;
 use tallow_models::candle_nn::{self, Module};
+use tallow_models::tallow_policy::{Frozen, Infer, Input};
 use tallow_models::*;
 
 const ACTIVATIONS: [Activation; 3] = [Activation::Relu, Activation::Tanh, Activation::Identity];
@@ -32,6 +32,13 @@ fn outputs_and_gradients<const N: usize>(
         floats.as_tensor().clone()
     };
     let outputs: [_; N] = network.forward_with(&input, (architecture.side_inputs > 0).then_some(&side))?;
+    if architecture.side_inputs == 0 {
+        let bytes = input.flatten_all()?.to_vec1::<u8>().unwrap_or_default();
+        let floats = values(&input)?;
+        let mut frozen = Frozen::new(network.weights()?)?;
+        let acted = frozen.infer(if pixels { Input::Bytes(&bytes) } else { Input::Floats(&floats) })?;
+        assert_close("a loaded network", &outputs[0], acted, 5e-5);
+    }
     let joined = Tensor::cat(&outputs, 1)?;
     let store = (&joined * random(joined.dims(), &mut rng, backend))?.sum_all()?.backward()?;
     let gradients = network.gradients(&store)?.into_iter().map(|(_, gradient)| gradient);
@@ -138,6 +145,8 @@ fn convolution_gradients_match_pytorch() {
         let mut acted = Vec::new();
         network.infer(Obs::Pixels(&recorded.pixels), &mut acted).unwrap();
         assert_close("acting", &output, &acted, 1e-6);
+        let mut frozen = Frozen::new(network.weights().unwrap()).unwrap();
+        assert_close("frozen", &output, frozen.infer(Input::Bytes(&recorded.pixels)).unwrap(), 1e-6);
         for (name, gradient) in
             network.gradients(&output.sqr().unwrap().sum_all().unwrap().backward().unwrap()).unwrap()
         {
@@ -152,8 +161,9 @@ fn results_do_not_depend_on_the_number_of_threads() {
     let atari = Architecture::with_stem(&screen, Stem::Auto).unwrap().branch("head", &[512], Activation::Relu, 6);
     for (architecture, rows, pixels) in [(mlp(4, &[256, 256], 2), 300, false), (atari, 9, true)] {
         let [one, five] = [1, 5].map(|threads| {
-            set_threads(NonZero::new(threads).unwrap());
-            let tensors = outputs_and_gradients::<1>(&architecture, rows, pixels, &Backend::cpu()).unwrap();
+            let backend = Backend::cpu().with_pool(Pool::new(threads));
+            let tensors = outputs_and_gradients::<1>(&architecture, rows, pixels, &backend).unwrap();
+            assert_eq!(backend.pool().workers(), threads - 1, "the work is shared");
             tensors.iter().map(|tensor| values(tensor).unwrap()).collect::<Vec<_>>()
         });
         assert!(one == five);
@@ -272,7 +282,9 @@ fn a_users_module_is_seeded_trained_and_needed_to_load() {
         .minimize(&output.sum_all().unwrap(), 0.1)
         .unwrap();
     assert_ne!(bytes(&network), bytes(&build()));
-    assert_eq!(bytes(PolicyFile::from_bytes(&bytes(&network), &modules).unwrap().policy.network()), bytes(&network));
+    let loaded = PolicyFile::from_bytes(&bytes(&network), &modules).unwrap().policy;
+    assert_eq!(loaded.to_bytes(&EnvSpec::default()).unwrap(), bytes(&network));
+    assert!(PolicyFile::parse(&bytes(&network)).unwrap_err().to_string().contains("custom module"));
     assert!(
         PolicyFile::from_bytes(&bytes(&network), &Modules::default())
             .err()
@@ -280,4 +292,24 @@ fn a_users_module_is_seeded_trained_and_needed_to_load() {
             .to_string()
             .contains("custom module")
     );
+}
+
+#[test]
+fn a_clone_of_a_policy_in_training_is_a_snapshot() {
+    let spaces = Spaces::new(Space::bounded(1, 0.0, 9.0), Space::bounded(2, -1.0, 1.0));
+    for backend in backends() {
+        let network = Network::new(mlp(1, &[3], 2), &Init::Uniform, Seed(0), &backend).unwrap();
+        let mut live = NetworkPolicy::new(&spaces, Encoder::new(&spaces.obs, true), &network, true).unwrap();
+        let (mut snapshot, before) = (live.clone(), live.predict(Obs::Floats(&[1.0])).unwrap());
+        let [output] = network.forward(&backend.column(&[1.0]).unwrap()).unwrap();
+        Optimizer::new([&network], Rule::adam(1e-8), &backend)
+            .unwrap()
+            .minimize(&output.sum_all().unwrap(), 0.1)
+            .unwrap();
+        let [live, snapshot] = [&mut live, &mut snapshot].map(|policy| policy.predict(Obs::Floats(&[1.0])).unwrap()[0]);
+        assert!(
+            (snapshot - before[0]).abs() < 1e-6 && (live - before[0]).abs() > 0.01,
+            "{before:?}, {snapshot}, {live}"
+        );
+    }
 }

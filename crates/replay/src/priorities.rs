@@ -73,7 +73,8 @@ impl Priorities {
             }
             Order::Rank(ranking) => {
                 ranking.sort_if_stale();
-                let ranks = Zipf::new(len as f64, f64::from(self.exponent)).map_err(Error::other)?;
+                let ranks =
+                    Zipf::new(len as f64, f64::from(self.exponent)).map_err(|cause| Error::other(cause.to_string()))?;
                 slots.fill_with(|| (ranks.sample(rng) as usize).clamp(1, len));
                 let last = slots.iter().copied().max().unwrap_or(1) as f32;
                 weights

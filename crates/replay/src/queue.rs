@@ -204,7 +204,7 @@ impl NStepQueue {
     /// Saves or restores the queue, and the frames that it shares with the rows in `stored`.
     pub(crate) fn persist_with(&mut self, archive: &mut Archive<'_>, stored: &[u32]) -> Result<()> {
         let layout = self.layout;
-        archive.expect("spaces", &self.spaces)?;
+        self.spaces.expect_in(archive)?;
         archive.expect("lanes", &self.lanes.len())?;
         archive.expect("return horizon", &self.horizon)?;
         archive.value("transitions taken", &mut self.taken)?;

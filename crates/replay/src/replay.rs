@@ -98,29 +98,6 @@ impl Replay {
         Ok(())
     }
 
-    /// Does now what [`sample`](Self::sample) would do after the next push, if that push cannot change the result.
-    ///
-    /// Otherwise it returns false, and leaves `rng` and `batch` alone. That is always so under priorities, and
-    /// with n-step returns until the buffer is full.
-    #[doc(hidden)]
-    pub fn sample_ahead(&mut self, size: usize, rng: &mut Rng, batch: &mut Batch) -> Result<bool> {
-        check::count("batch_size", size, Self::MAX_BATCH_SIZE)?;
-        let (ReplaySettings { capacity, lanes, n_steps, .. }, len) = (self.settings, self.len());
-        if self.priorities.is_some() || (n_steps > 1 && len < capacity) {
-            return Ok(false);
-        }
-        let (mut ahead, next_slot) = (rng.clone(), (self.next_id % capacity as u64) as usize);
-        self.slots.resize(size, 0);
-        self.slots.fill_with(|| ahead.below(capacity.min(len + lanes)));
-        if self.slots.iter().any(|slot| (slot + capacity - next_slot) % capacity < lanes.saturating_mul(n_steps)) {
-            return Ok(false);
-        }
-        *rng = ahead;
-        batch.resize(self.queue.spaces(), size);
-        self.gather(batch);
-        Ok(true)
-    }
-
     /// Copies the transitions in `slots`, and their ids, into `batch`.
     fn gather(&self, batch: &mut Batch) {
         let (len, width, (oldest_id, oldest_slot)) = (self.len(), self.queue.layout.row(), self.oldest());

@@ -147,7 +147,7 @@ impl Rollout {
 
 impl Persist for Rollout {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
-        archive.expect("spaces", &self.spaces)?;
+        self.spaces.expect_in(archive)?;
         archive.expect("lanes", &self.lanes)?;
         self.obs.persist("rollout observations", archive)?;
         self.final_obs.persist("final observations", archive)?;

@@ -5,6 +5,7 @@ use crate::queue::Layout;
 
 /// How a [`Replay`](crate::Replay) chooses transitions (Schaul et al. 2016).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Sampling {

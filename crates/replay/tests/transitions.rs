@@ -208,29 +208,6 @@ fn random_play_matches_a_naive_buffer_through_wrap_around_and_restores() {
 }
 
 #[test]
-fn a_sample_taken_ahead_is_the_one_that_follows_the_push() {
-    for (sampling, n_steps, lanes) in SAMPLINGS.into_iter().flat_map(|kind| [(kind, 1, 1), (kind, 1, 3), (kind, 4, 2)])
-    {
-        let settings = ReplaySettings::new(50).with_lanes(lanes).with_returns(n_steps, 0.99).with_sampling(sampling);
-        let (mut replay, mut rng, mut taken) = (Replay::new(&floats(), settings).unwrap(), Seed(0).rng(), 0);
-        for time in 0..500 {
-            let (mut early_rng, [mut early, mut late]) = (rng.clone(), <[Batch; 2]>::default());
-            let is_ahead = replay.sample_ahead(3, &mut early_rng, &mut early).unwrap();
-            let (values, status) =
-                (vec![time as f32; lanes], vec![if time % 7 == 0 { Truncated } else { Running }; lanes]);
-            replay.push(&Steps::new(&values[..], &vec![0.0; lanes], &values, &values[..], &status)).unwrap();
-            if !is_ahead {
-                replay.sample(3, &mut early_rng, &mut early).unwrap();
-            }
-            replay.sample(3, &mut rng, &mut late).unwrap();
-            assert_eq!((early, early_rng.normal()), (late, rng.normal()));
-            taken += usize::from(is_ahead);
-        }
-        assert!(if sampling == Sampling::Uniform { taken > 250 } else { taken == 0 }, "{sampling:?}: {taken}");
-    }
-}
-
-#[test]
 fn whole_episode_returns_wait_for_the_end() {
     let (mut queue, mut batch) =
         (NStepQueue::new(&floats(), 1, NStepQueue::WHOLE_EPISODE, 0.5).unwrap(), Batch::default());

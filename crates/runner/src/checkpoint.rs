@@ -5,12 +5,13 @@ use std::io::{BufReader, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use tallow_core::{Archive, Auto, CHECKSUM_BYTES, Error, InFile, Persist, Progress, Result, Sealer, verify_checksum};
+use tallow_core::{
+    Archive, Auto, CHECKSUM_BYTES, Error, FORMAT_VERSION, InFile, Persist, Progress, Result, Sealer, check_version,
+    verify_checksum,
+};
 
 use crate::write_atomically;
 
-/// The version of the checkpoint format that is written, and the newest that can be read.
-pub const CHECKPOINT_VERSION: u32 = 1;
 const SIGNATURE: &[u8; 8] = b"TALLOWCK";
 const HEADER_BYTES: u64 = 12;
 
@@ -23,7 +24,7 @@ pub fn write(path: &Path, state: &mut dyn Persist) -> Result<()> {
     write_atomically(path, |file| {
         let mut file = Sealer::new(file);
         file.write_all(SIGNATURE)?;
-        file.write_all(&CHECKPOINT_VERSION.to_le_bytes())?;
+        file.write_all(&FORMAT_VERSION.to_le_bytes())?;
         state.persist(&mut Archive::saving(&mut file))?;
         file.seal()?;
         Ok(())
@@ -42,15 +43,11 @@ pub fn read(path: &Path, state: &mut dyn Persist) -> Result<()> {
         };
         file.read_exact(&mut version)?;
         let version = u32::from_le_bytes(version);
-        if version > CHECKPOINT_VERSION {
-            return Err(Error::Format(format!(
-                "the checkpoint has format version {version}, newer than {CHECKPOINT_VERSION}; upgrade Tallow"
-            )));
-        }
+        check_version(version)?;
         file.rewind()?;
         verify_checksum(&mut file, len)?;
         file.seek(SeekFrom::Start(HEADER_BYTES))?;
-        let mut archive = Archive::restoring(&mut file, body);
+        let mut archive = Archive::restoring(&mut file, body).of_version(version)?;
         state.persist(&mut archive)?;
         archive.finish()
     };

@@ -1,8 +1,9 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Auto, Result, check};
 
 /// How long a run lasts, and what happens along the way. All intervals count environment steps.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct RunSettings {
     /// Environment steps to take, over all environments.

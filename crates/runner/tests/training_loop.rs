@@ -1,5 +1,6 @@
 //! The loop, with an agent that only keeps count.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tallow_core::{Action, Env, Obs, Outcome, Persist, Rng, Space, Spaces, Steps};
@@ -45,7 +46,7 @@ impl Agent for Clerk {
 
     fn learn(&mut self, steps: &Steps, _: Progress) -> Result<()> {
         self.steps += steps.reward.len() as u64;
-        Ok(())
+        if steps.reward[0] < 0.0 { Err(Error::other("the clerk resigned")) } else { Ok(()) }
     }
 
     fn truncate_episodes(&mut self) -> Result<()> {
@@ -157,7 +158,7 @@ fn evaluation_does_not_favour_short_episodes_and_always_ends() {
 }
 
 #[test]
-fn a_value_that_is_not_finite_stops_the_run_and_spares_the_checkpoint() {
+fn a_value_that_is_not_finite_is_an_error_that_the_agent_never_sees() {
     for (obs, reward, place) in [(f32::NAN, 0.0, "observation"), (0.0, f32::INFINITY, "reward")] {
         let folder = tempfile::tempdir().unwrap();
         let env = Serial::new(1, || {
@@ -169,8 +170,9 @@ fn a_value_that_is_not_finite_stops_the_run_and_spares_the_checkpoint() {
             trainer.train().unwrap_err().to_string(),
             format!("at step 7: the {place} of environment 0 is NaN or infinite")
         );
-        assert!(trainer.step().is_err() && trainer.checkpoint().is_err());
         assert_eq!(read(&folder, RunFolder::POLICY), "5");
+        trainer.checkpoint().unwrap();
+        assert_eq!(read(&folder, RunFolder::POLICY), "6");
     }
 }
 
@@ -287,4 +289,89 @@ fn an_environment_that_reports_no_episodes_is_refused() {
     let in_evaluation = evaluate(&mut agent, &mut env, 1, Seed(0)).unwrap_err();
     let in_training = Trainer::new(env, agent, RunSettings::new(9, 0)).unwrap().train().unwrap_err();
     assert!([in_evaluation, in_training].iter().all(|error| error.to_string().contains("with_episodes")));
+}
+
+#[test]
+fn after_an_error_from_the_environment_new_episodes_start() {
+    let folder = tempfile::tempdir().unwrap();
+    let env =
+        Serial::new(1, || Scripted(0, |steps| (0.0, if steps == 7 { f32::NAN } else { 1.0 }, steps == 10))).unwrap();
+    let mut trainer = trainer(env, RunSettings::new(12, 0), &folder);
+    assert!(trainer.train().is_err() && trainer.progress().env_steps == 6);
+    let summary = trainer.train().unwrap();
+    assert_eq!((summary.env_steps, summary.episodes, summary.recent_return), (12, 1, Some(3.0)));
+    assert_eq!(*trainer.state().agent::<Clerk>().unwrap().cuts.lock().unwrap(), [0, 6]);
+}
+
+#[test]
+fn an_observers_error_costs_no_step_row_or_file() {
+    let (folder, mut settings) = (tempfile::tempdir().unwrap(), RunSettings::new(20, 0));
+    settings.log_freq = 10;
+    let fussy = |run: &mut Run| if run.is_due(10) { Err(Error::other("not now")) } else { Ok(()) };
+    let mut trainer = trainer(Serial::new(1, Probe::counter).unwrap(), settings, &folder).observed_by(fussy);
+    for step in [10, 20] {
+        assert_eq!(trainer.train().unwrap_err().to_string(), format!("at step {step}: not now"));
+    }
+    assert_eq!(trainer.train().unwrap(), RunFolder::summary(folder.path()).unwrap().unwrap());
+    assert_eq!(
+        (read(&folder, RunFolder::PROGRESS).lines().count(), read(&folder, RunFolder::POLICY)),
+        (3, "20".into())
+    );
+    assert_eq!(*trainer.state().agent::<Clerk>().unwrap().cuts.lock().unwrap(), [0]);
+}
+
+#[test]
+fn an_agent_that_failed_is_never_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let env = Serial::new(1, || Scripted(0, |steps| (0.0, if steps == 7 { -1.0 } else { 0.0 }, false))).unwrap();
+    let mut trainer = trainer(env, checkpointing(5), &folder);
+    assert!(trainer.train().is_err() && trainer.step().is_err() && trainer.checkpoint().is_err());
+    assert_eq!(read(&folder, RunFolder::POLICY), "5");
+}
+
+#[test]
+fn a_run_pauses_goes_on_after_an_interruption_and_remembers_its_extension() {
+    let (folder, flag) = (tempfile::tempdir().unwrap(), Arc::new(AtomicBool::new(false)));
+    let make = || trainer(Serial::new(2, Probe::counter).unwrap(), RunSettings::new(20, 0), &folder);
+    let mut first = make().interrupted_by(flag.clone());
+    let paused = first.train_until(5).unwrap();
+    assert_eq!((paused.env_steps, paused.ending, first.summary().train_seconds), (6, None, paused.train_seconds));
+    flag.store(true, Ordering::Relaxed);
+    assert_eq!([(); 2].map(|()| first.train().unwrap().env_steps), [8, 8]);
+    flag.store(false, Ordering::Relaxed);
+    assert_eq!(first.train().unwrap().ending, Some(Ending::Completed));
+
+    first.extend(10).unwrap();
+    first.train_until(24).unwrap();
+    assert!(RunFolder::summary(folder.path()).unwrap().is_none());
+    first.checkpoint().unwrap();
+    let parts = first.into_parts();
+    let clerk = (parts.agent as Box<dyn std::any::Any>).downcast::<Clerk>().unwrap();
+    assert_eq!((clerk.steps, clerk.cuts.lock().unwrap().len(), parts.env.lanes()), (24, 1, 2));
+    drop(parts.folder);
+    assert_eq!(make().train().unwrap().env_steps, 30);
+}
+
+#[test]
+fn a_coach_keeps_the_score_and_resumes_with_new_episodes() {
+    let folder = tempfile::tempdir().unwrap();
+    let make = || {
+        let coach = Coach::hosted(Clerk::new(&Serial::new(1, Probe::counter).unwrap()), 2, RunSettings::new(12, 0));
+        coach.unwrap().in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap()
+    };
+    let play = |coach: &mut Coach, ends: bool| {
+        assert_eq!(coach.act(&[0.0, 1.0]).unwrap(), [0.0; 2]);
+        coach.record(&[1.0, 2.0], &[Outcome::new(1.0, false), Outcome::new(2.0, ends)]).unwrap()
+    };
+    let mut coach = make();
+    assert!(coach.record(&[1.0, 2.0], &[Outcome::new(1.0, false); 2]).is_err() && coach.act(&[0.0]).is_err());
+    assert_eq!([false, true, false].map(|ends| play(&mut coach, ends)), [true; 3]);
+    coach.checkpoint().unwrap();
+    drop(coach);
+
+    let mut coach = make();
+    assert_eq!([true, false, false, true].map(|ends| play(&mut coach, ends)), [true, true, false, false]);
+    let summary = RunFolder::summary(folder.path()).unwrap().unwrap();
+    assert_eq!((summary.env_steps, summary.episodes, summary.recent_return), (12, 2, Some(3.0)));
+    assert_eq!(*coach.state().agent::<Clerk>().unwrap().cuts.lock().unwrap(), [6]);
 }

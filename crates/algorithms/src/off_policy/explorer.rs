@@ -1,6 +1,7 @@
-use tallow_core::{Archive, Persist, Progress, Result, Rng, Status};
+use tallow_core::{Archive, Persist, Progress, Result, Rng, Space, Status};
+use tallow_models::Head;
 
-/// The randomness with which one lane explores.
+/// The ways in which one lane can explore. Each writes an index, or values within ±1.
 #[non_exhaustive]
 pub struct Explorer<'a> {
     /// How far the run has come.
@@ -9,6 +10,26 @@ pub struct Explorer<'a> {
     pub rng: &'a mut Rng,
     /// One standard normal value for each continuous action, correlated over time if the learner asks.
     pub noise: &'a [f32],
+    pub(super) head: &'a Head,
+    pub(super) space: &'a Space,
+}
+
+impl Explorer<'_> {
+    /// The best action, by the actor's `output`.
+    pub fn best(&self, output: &[f32], action: &mut [f32]) {
+        self.head.best(output, action);
+    }
+
+    /// A draw from the distribution that `output` stands for, made with [`noise`](Self::noise).
+    pub fn draw(self, output: &[f32], action: &mut [f32]) {
+        let mut noise = self.noise.iter().copied();
+        self.head.draw_with(output, self.rng, |_| noise.next().unwrap_or_default(), action);
+    }
+
+    /// An action drawn uniformly.
+    pub fn random(self, action: &mut [f32]) {
+        self.space.draw(self.rng, action);
+    }
 }
 
 /// Standard normal noise whose correlation from one step to the next is ρ: εₜ = ρ·εₜ₋₁ + √(1 − ρ²)·ξₜ.

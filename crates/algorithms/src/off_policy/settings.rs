@@ -1,9 +1,10 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Schedule, check};
 use tallow_replay::{Replay, ReplaySettings, Sampling};
 
 /// How an off-policy algorithm stores experience, and when it learns from it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OffPolicySettings {
     /// Adam's step size: a number, or `lin_X` to fall from X to 0.

@@ -1,97 +1,9 @@
-use tallow_core::{Archive, Obs, Persist, Spaces, Steps, check, mean_and_variance};
-use tallow_models::{Backend, Encoder, Result, Tensor};
-use tallow_replay::{Batch, NStepQueue, ReplaySettings, Rollout};
+use tallow_core::{Policy, mean_and_variance};
+use tallow_models::{Result, Tensor};
 
-use crate::{Context, Setup};
-
-/// How steps are gathered for an update.
-pub(crate) enum Collector {
-    /// A fixed number of rows, with generalised advantage estimates.
-    Rollout { rollout: Box<Rollout>, rows: usize, gamma: f64, lambda: f64 },
-    /// Transitions with full n-step or whole-episode returns, once `rows` of them are complete.
-    Returns { queue: Box<NStepQueue>, batch: Box<Batch>, rows: usize, horizon: usize },
-}
-
-impl Collector {
-    pub fn rollout(n_steps: usize, gamma: f64, lambda: f64, setup: &mut Setup) -> Result<Self> {
-        let rows = n_steps.saturating_mul(setup.lanes);
-        setup.reserve_batch("`n_steps` or `n_envs`", rows)?;
-        Ok(Self::Rollout { rollout: Rollout::new(&setup.spaces, setup.lanes)?.into(), rows, gamma, lambda })
-    }
-
-    /// Without `return_steps`, returns run to the end of the episode.
-    pub fn returns(return_steps: Option<usize>, rows: usize, gamma: f64, setup: &mut Setup) -> Result<Self> {
-        return_steps.map_or(Ok(()), |steps| check::count("return_steps", steps, ReplaySettings::MAX_N_STEPS))?;
-        check::nonzero("batch_size", rows)?;
-        setup.reserve_batch("`batch_size`", rows)?;
-        let horizon = return_steps.unwrap_or(NStepQueue::WHOLE_EPISODE);
-        Ok(Self::Returns {
-            queue: NStepQueue::new(&setup.spaces, setup.lanes, horizon, gamma)?.into(),
-            batch: Box::default(),
-            rows,
-            horizon,
-        })
-    }
-
-    pub fn push(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
-        match self {
-            Self::Rollout { rollout, .. } => rollout.push(steps),
-            Self::Returns { queue, .. } => queue.push(steps),
-        }
-    }
-
-    pub fn truncate_episodes(&mut self) {
-        match self {
-            Self::Rollout { rollout, .. } => rollout.truncate_episodes(),
-            Self::Returns { queue, .. } => queue.truncate_episodes(),
-        }
-    }
-
-    /// Whether there is enough for an update. If so, [`data`](Self::data) has it until [`release`](Self::release).
-    pub fn gather(&mut self) -> Result<bool> {
-        match self {
-            Self::Rollout { rollout, rows, .. } => Ok(rollout.len() >= *rows),
-            Self::Returns { queue, rows, .. } if queue.len() < *rows => Ok(false),
-            Self::Returns { queue, batch, rows, horizon } => {
-                queue.take(if *horizon == NStepQueue::WHOLE_EPISODE { queue.len() } else { *rows }, batch)?;
-                Ok(true)
-            }
-        }
-    }
-
-    pub fn release(&mut self) {
-        if let Self::Rollout { rollout, .. } = self {
-            rollout.clear();
-        }
-    }
-
-    /// The observations, actions and rewards, and the observations that targets bootstrap from.
-    pub fn data(&self) -> (Obs<'_>, &[f32], &[f32], Obs<'_>) {
-        match self {
-            Self::Rollout { rollout, .. } => (rollout.obs(), rollout.action(), rollout.reward(), rollout.final_obs()),
-            Self::Returns { batch, .. } => (batch.obs.view(), &batch.action, &batch.reward, batch.next_obs.view()),
-        }
-    }
-
-    /// The most steps whose rewards one row sums.
-    pub fn horizon(&self) -> usize {
-        if let Self::Returns { horizon, .. } = self { *horizon } else { 1 }
-    }
-
-    /// The environment steps until the next update, if those are known.
-    pub fn cadence(&self) -> Option<u64> {
-        if let Self::Rollout { rows, .. } = self { Some(*rows as u64) } else { None }
-    }
-}
-
-impl Persist for Collector {
-    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        match self {
-            Self::Rollout { rollout, .. } => rollout.persist(archive),
-            Self::Returns { queue, .. } => queue.persist(archive),
-        }
-    }
-}
+use super::Collector;
+use crate::Context;
+use crate::player::{Player, action_tensor};
 
 /// The data of one update, played by the current policy.
 pub struct Experience<'a> {
@@ -111,13 +23,15 @@ pub(crate) struct Estimates {
 }
 
 impl<'a> Experience<'a> {
-    pub(crate) fn new(collector: &'a Collector, encoder: &Encoder, spaces: &Spaces, backend: &Backend) -> Result<Self> {
+    pub(crate) fn new(collector: &'a Collector, player: &Player) -> Result<Self> {
         let (obs, action, reward, final_obs) = collector.data();
+        let mut reward = reward.to_vec();
+        player.scale(&mut reward, collector.horizon());
         Ok(Self {
-            obs: encoder.tensor(obs, backend)?,
-            action: crate::context::action_tensor(action, spaces, backend)?,
-            reward: reward.to_vec(),
-            final_obs: encoder.tensor(final_obs, backend)?,
+            obs: player.encode(obs)?,
+            action: action_tensor(action, player.policy.spaces(), &player.backend)?,
+            reward,
+            final_obs: player.encode(final_obs)?,
             collector,
         })
     }

@@ -1,20 +1,20 @@
 //! What REINFORCE, A2C and PPO share: collecting experience, the policy's distribution, and diagnostics.
 
+mod collector;
 mod distribution;
 mod experience;
 mod model;
 mod settings;
 
-use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Rng, Schedule, Steps, check};
-use tallow_models::{Encoder, NetworkPolicy, Result, Tensor};
+use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Schedule, Steps};
+use tallow_models::{Result, Tensor};
 
-pub(crate) use self::distribution::Head;
-pub(crate) use self::experience::{Collector, Estimates, Experience, standardize};
+pub(crate) use self::collector::Collector;
+pub(crate) use self::experience::{Estimates, Experience, standardize};
 pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
-use crate::actions::Actions;
-use crate::reward_scale::RewardScale;
+use crate::player::Player;
 use crate::{Context, Setup};
 
 /// The logged KL is measured on at most this many rows, spread evenly.
@@ -36,15 +36,11 @@ pub struct OnPolicy<L> {
     learner: L,
     pub(crate) model: Model,
     learning_rate: Schedule,
-    policy: NetworkPolicy,
+    pub(crate) player: Player,
     collector: Collector,
-    reward_scale: Option<RewardScale>,
-    exploration: Rng,
-    pub(crate) actions: Actions,
-    metrics: Metrics,
 }
 
-tallow_core::brief_debug!(OnPolicy<L>, |this| policy: this.policy);
+tallow_core::brief_debug!(OnPolicy<L>, |this| policy: this.player.policy);
 
 impl<L: Learner> OnPolicy<L> {
     pub(crate) fn new(
@@ -56,58 +52,43 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), ActorCriticSettings::validate)?;
-        setup.plan_normalizer(settings.network.normalize)?;
+        setup.memory.plan_normalizer(settings.network.normalize);
         let collector = make_collector(&mut setup)?;
         let model = Model::new(settings, critic, &mut setup)?;
         setup.check_modules()?;
-        let (Setup { spaces, lanes, seed, .. }, normalize) = (setup, settings.network.normalize);
-        let squashed = matches!(model.head, Head::Softplus);
-        Ok(Self {
-            policy: NetworkPolicy::new(&spaces, Encoder::new(&spaces.obs, normalize), &model.network, squashed)?,
-            learner,
-            model,
-            learning_rate: settings.learning_rate,
-            collector,
-            reward_scale: normalize.then(|| RewardScale::new(lanes, settings.gamma)),
-            exploration: seed.stream("exploration").rng(),
-            actions: Actions::new(&spaces.action, lanes),
-            metrics: Metrics::default(),
-        })
+        let player =
+            Player::new(&setup, &model.network, model.head.clone(), settings.network.normalize, settings.gamma)?;
+        Ok(Self { learner, model, learning_rate: settings.learning_rate, player, collector })
     }
 
-    fn update(&mut self, progress: Progress) -> Result<()> {
+    fn train(&mut self, progress: Progress) -> Result<()> {
         // The untrained policy hardly looks at its input, so the first statistics can come before its update.
         let (obs, is_first) = (self.collector.data().0, self.model.updates() == 0);
         if is_first {
-            self.policy.encoder.observe(obs);
+            self.player.policy.encoder.observe(obs);
         }
-        let network = self.policy.network();
-        let mut experience =
-            Experience::new(&self.collector, &self.policy.encoder, self.policy.spaces(), network.backend())?;
-        if let Some(scale) = &self.reward_scale {
-            scale.apply(&mut experience.reward, self.collector.horizon());
-        }
+        let experience = Experience::new(&self.collector, &self.player)?;
 
+        let Player { policy, backend, exploration, metrics, .. } = &mut self.player;
         // Where updates wait for episodes to end, the first one after each report is logged.
-        let logged = self.collector.cadence().map_or(self.metrics.is_empty(), |steps| progress.reports_within(steps));
-        let learning_rate = self.learning_rate.at(progress);
-        let (metrics, normal) = (logged.then_some(&mut self.metrics), &mut || self.exploration.normal());
-        let mut context = Context { progress, learning_rate, backend: network.backend(), metrics, normal };
+        let logged = self.collector.cadence().map_or(metrics.is_empty(), |steps| progress.reports_within(steps));
+        let (learning_rate, normal) = (self.learning_rate.at(progress), &mut || exploration.normal());
+        let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
         let sample = logged.then(|| spread_rows(&experience.obs)).transpose()?;
         let snapshot = |model: &Model, obs: &Tensor| {
-            network.forward_detached(obs, None).and_then(|[output]| model.distribution(output))
+            model.network.forward_detached(obs, None).and_then(|[output]| model.distribution(output))
         };
         let before = sample.as_ref().map(|obs| snapshot(&self.model, obs)).transpose()?;
 
         self.learner.update(&mut self.model, &experience, &mut context)?;
-        self.model.head.refresh()?;
+        self.model.share_deviations(policy)?;
 
         if let Some((obs, before)) = sample.zip(before) {
             context.log("train/kl", &before.divergence(&snapshot(&self.model, &obs)?)?)?;
             context.log_with("train/learning_rate", || Ok(learning_rate))?;
         }
         if !is_first {
-            self.policy.encoder.observe(obs);
+            policy.encoder.observe(obs);
         }
         Ok(())
     }
@@ -121,25 +102,20 @@ fn spread_rows(obs: &Tensor) -> Result<Tensor> {
 
 impl<L: Learner + 'static> Agent for OnPolicy<L> {
     fn policy(&mut self) -> &mut dyn Policy {
-        &mut self.policy
+        &mut self.player.policy
     }
 
     fn explore(&mut self, obs: Obs<'_>, _: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
-        let width = self.policy.spaces().action.width();
-        self.policy.spaces().check_obs("obs", obs, self.actions.own.len() / width)?;
-        check::length("actions", actions.len(), self.actions.own.len())?;
-        for (action, output) in self.actions.own.chunks_exact_mut(width).zip(self.policy.outputs(obs)?) {
-            self.model.head.draw(output, &mut self.exploration, action);
-        }
-        self.actions.send(&self.policy.spaces().action, actions);
-        Ok(())
+        self.player.act(obs, actions, |head, output, rng, action| head.draw(output, rng, action))
     }
 
-    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
-        self.collector.push(&self.actions.restate(steps)?)?;
-        self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
+    fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
+        self.player.record(steps, |steps| self.collector.push(steps))
+    }
+
+    fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
         while self.collector.gather()? {
-            self.update(progress)?;
+            self.train(progress)?;
             self.collector.release();
         }
         Ok(())
@@ -147,7 +123,7 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
 
     fn truncate_episodes(&mut self) -> tallow_core::Result<()> {
         self.collector.truncate_episodes();
-        self.reward_scale.iter_mut().for_each(RewardScale::truncate_episodes);
+        self.player.truncate_episodes();
         Ok(())
     }
 
@@ -156,14 +132,16 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
     }
 
     fn report(&mut self, row: &mut Metrics) {
-        row.append(&mut self.metrics);
+        row.append(&mut self.player.metrics);
     }
 }
 
 impl<L: Learner> Persist for OnPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        archive.value("unreported scalars", &mut self.metrics)?;
-        let Self { learner, model, policy, reward_scale, exploration, collector, .. } = self;
-        archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])
+        let Player { policy, reward_scale, exploration, metrics, .. } = &mut self.player;
+        archive.value("unreported scalars", metrics)?;
+        let Self { learner, model, collector, .. } = self;
+        archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])?;
+        Ok(model.share_deviations(policy)?)
     }
 }

@@ -1,8 +1,13 @@
-use tallow_core::{Archive, Persist, mean_and_variance};
-use tallow_models::loss::sum_of_means;
-use tallow_models::{Architecture, Captures, Init, Network, Optimizer, Result, Tensor, Trainable, mean_value, values};
+use std::cell::RefCell;
 
-use super::distribution::{Distribution, Head};
+use tallow_core::{Archive, Persist, mean_and_variance};
+use tallow_models::candle_core::TensorId;
+use tallow_models::loss::sum_of_means;
+use tallow_models::{
+    Architecture, Head, Init, Network, NetworkPolicy, Optimizer, Result, Tensor, Trainable, Var, mean_value, values,
+};
+
+use super::distribution::Distribution;
 use super::{ActorCriticSettings, OnPolicySettings};
 use crate::{Context, Setup};
 
@@ -10,16 +15,20 @@ use crate::{Context, Setup};
 pub struct Model {
     pub(crate) network: Network,
     pub(crate) head: Head,
+    pub(crate) log_std: Option<Var>,
     optimizer: Optimizer,
     ent_coef: f64,
     vf_coef: f64,
-    captures: Captures,
+    /// The input and the outputs of the latest pass since the last step.
+    latest_pass: RefCell<Option<(TensorId, [Tensor; 2])>>,
 }
 
 /// The terms of one batch's loss.
 pub(crate) struct Terms {
     /// The policy's objective, which is climbed.
     pub objective: Tensor,
+    /// The tag under which its negative is logged.
+    pub tag: &'static str,
     pub value_loss: Option<Tensor>,
     pub policy: Distribution,
 }
@@ -30,7 +39,8 @@ impl Model {
         critic: Option<&ActorCriticSettings>,
         setup: &mut Setup,
     ) -> Result<Self> {
-        let (head, shape) = (Head::new(settings, &setup.spaces.action, &setup.backend)?, &settings.network);
+        let (head, log_std) = settings.head(&setup.spaces.action, &setup.backend)?;
+        let shape = &settings.network;
         let (shared, own) = shape.net_arch.split_at(if critic.is_some_and(|critic| critic.shared_trunk) {
             shape.net_arch.len()
         } else {
@@ -38,26 +48,42 @@ impl Model {
         });
         let mut architecture = Architecture::with_stem(&setup.spaces.obs, shape.stem)?
             .shared(shared, shape.activation)
-            .branch("actor", own, shape.activation, head.outputs(&setup.spaces.action));
+            .branch("actor", own, shape.activation, head.outputs());
         if critic.is_some() {
             architecture = architecture.branch("critic", own, shape.activation, 1);
         }
         let init = if settings.ortho_init { Init::Orthogonal { output_gains: vec![0.01, 1.0] } } else { Init::Uniform };
         let network = setup.network(architecture, &init)?;
-        let parts = [Trainable::from(&network)].into_iter().chain(head.log_std().map(Trainable::from));
+        let parts = [Trainable::from(&network)].into_iter().chain(log_std.as_ref().map(Trainable::from));
         let optimizer = Optimizer::new(parts, settings.rule(), &setup.backend)?.clipped(settings.max_grad_norm)?;
         Ok(Self {
             network,
             head,
+            log_std,
             optimizer,
             ent_coef: settings.ent_coef,
             vf_coef: critic.map_or(0.0, |critic| critic.vf_coef),
-            captures: Captures::default(),
+            latest_pass: RefCell::default(),
         })
     }
 
     pub(crate) fn distribution(&self, output: Tensor) -> Result<Distribution> {
-        self.head.distribution(output, self.network.backend())
+        Distribution::new(&self.head, output, self.log_std.as_ref(), self.network.backend())
+    }
+
+    /// The actor's output and V(s), with gradients. Until the next step, the same tensor costs no second pass.
+    pub(crate) fn outputs(&self, obs: &Tensor) -> Result<[Tensor; 2]> {
+        let known = self.latest_pass.take().filter(|(input, _)| *input == obs.id());
+        let [output, value] = known.map_or_else(|| self.network.forward(obs), |(_, outputs)| Ok(outputs))?;
+        self.latest_pass.replace(Some((obs.id(), [output.clone(), value.clone()])));
+        Ok([output, value])
+    }
+
+    /// Gives `policy` the standard deviations that have been learned.
+    pub(super) fn share_deviations(&self, policy: &mut NetworkPolicy) -> Result<()> {
+        let Some(log_std) = &self.log_std else { return Ok(()) };
+        policy.deviations_mut().zip(values(log_std)?).for_each(|(deviation, log_std)| *deviation = log_std.exp());
+        Ok(())
     }
 
     /// V(s) for each row, without a gradient.
@@ -70,7 +96,7 @@ impl Model {
     }
 
     /// −objective + c·value loss − β·entropy
-    fn loss(&self, Terms { objective, value_loss, policy }: &Terms) -> Result<Tensor> {
+    fn loss(&self, Terms { objective, value_loss, policy, .. }: &Terms) -> Result<Tensor> {
         let (backend, gain) = (self.network.backend(), (-1.0, objective));
         let entropy = (self.ent_coef != 0.0).then(|| policy.entropy()).transpose()?;
         match (
@@ -83,34 +109,35 @@ impl Model {
         }
     }
 
-    pub(crate) fn step(&mut self, terms: &Terms, context: &Context<'_>) -> Result<()> {
-        self.optimizer.minimize(&self.loss(terms)?, context.learning_rate)
+    /// Logs `terms`, takes one step down their loss, and returns that.
+    pub(crate) fn step(&mut self, terms: &Terms, context: &mut Context<'_>) -> Result<Tensor> {
+        self.log(terms, context)?;
+        self.latest_pass.take();
+        let loss = self.loss(terms)?;
+        self.optimizer.minimize(&loss, context.learning_rate).map(|()| loss)
     }
 
-    /// Takes a step as a captured graph. The first of `data` is the network's input, and `terms` gets its outputs.
-    pub(crate) fn replay<const N: usize>(
+    /// Takes a step on the `terms` of some `data`, whose work depends on nothing but the number of rows.
+    pub(crate) fn fit<const N: usize>(
         &mut self,
         data: &[Tensor; N],
+        terms: fn(&Self, [&Tensor; N]) -> Result<Terms>,
         context: &mut Context<'_>,
-        terms: fn(&Self, [Tensor; 2], &[Tensor; N]) -> Result<Terms>,
     ) -> Result<()> {
-        let (rows, mut captures) = (data[0].dim(0)? as u64, std::mem::take(&mut self.captures));
-        captures.run(rows, data.each_ref(), &mut context.host(), |data, host| {
-            let loss = self.loss(&terms(self, self.network.forward(&data[0])?, &data)?)?;
-            self.optimizer.minimize(&loss, host.learning_rate)?;
-            Ok(loss)
+        context.repeat(Some(data[0].dim(0)? as u64), data, |data, context| {
+            self.step(&terms(self, std::array::from_fn(|index| &data[index]))?, context)
         })?;
-        self.captures = captures;
+        self.latest_pass.take();
         Ok(())
     }
 
     /// Logs the losses and the gradient of the policy term. Call this before the step.
-    pub(crate) fn log(&self, terms: &Terms, policy_loss_tag: &str, context: &mut Context<'_>) -> Result<()> {
+    pub(crate) fn log(&self, terms: &Terms, context: &mut Context<'_>) -> Result<()> {
         if !context.is_logged() {
             return Ok(());
         }
         let entropy = mean_value(&terms.policy.entropy()?)?;
-        context.log(policy_loss_tag, &terms.objective.neg()?)?;
+        context.log(terms.tag, &terms.objective.neg()?)?;
         terms.value_loss.iter().try_for_each(|loss| context.log("train/value_loss", loss))?;
         context.log("train/loss", &self.loss(terms)?)?;
         if let Distribution::Gaussian(policy) = &terms.policy {
@@ -119,7 +146,7 @@ impl Model {
 
         let store = terms.objective.backward()?;
         let mut gradient = self.network.gradient_values(&store, 1)?;
-        if let Some(of_log_std) = self.head.log_std().and_then(|variable| store.get(variable)) {
+        if let Some(of_log_std) = self.log_std.as_ref().and_then(|variable| store.get(variable)) {
             gradient.extend(values(of_log_std)?);
         }
         let (mean, variance) = mean_and_variance(gradient.iter().copied());
@@ -136,7 +163,6 @@ impl Model {
 
 impl Persist for Model {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        self.optimizer.persist(archive)?;
-        Ok(self.head.refresh()?)
+        self.optimizer.persist(archive)
     }
 }

@@ -1,11 +1,12 @@
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Result, Schedule, check};
-use tallow_models::{Activation, Rule};
+use tallow_core::{Result, Schedule, Space, check};
+use tallow_models::{Activation, Backend, Factor, Head, Rule, Var};
 
 use crate::NetworkSettings;
 
 /// What REINFORCE, A2C and PPO have in common.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct OnPolicySettings {
     /// The optimizer's step size: a number, or `lin_X` to fall from X to 0.
@@ -57,6 +58,22 @@ impl OnPolicySettings {
         check::require("log_std_init", self.log_std_init, self.log_std_init.abs() <= 20.0, "between -20 and 20")
     }
 
+    /// The head for `action`, and the variable ln σ if it has standard deviations that no state changes.
+    pub(super) fn head(&self, action: &Space, backend: &Backend) -> tallow_models::Result<(Head, Option<Var>)> {
+        let log_std = self.log_std_init as f32;
+        let mut head = Head::new(
+            action,
+            |choices| Factor::Categorical { choices },
+            |width| match self.gaussian_head {
+                GaussianHead::LogStd => Factor::Gaussian { deviations: vec![log_std.exp(); width] },
+                GaussianHead::Softplus => Factor::Softplus { width },
+            },
+        );
+        let count = head.deviations_mut().count();
+        let variable = (count > 0).then(|| Var::from_vec(vec![log_std; count], (1, count), backend.device()));
+        Ok((head, variable.transpose()?))
+    }
+
     pub(super) fn rule(&self) -> Rule {
         let (decay, epsilon) = (0.99, self.optimizer_epsilon);
         match self.optimizer {
@@ -68,7 +85,7 @@ impl OnPolicySettings {
 }
 
 /// What A2C and PPO have in common.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct ActorCriticSettings {
     /// Vector steps in one rollout.
@@ -92,7 +109,7 @@ impl ActorCriticSettings {
 }
 
 /// The rule that turns gradients into steps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum OptimizerKind {
@@ -105,7 +122,7 @@ pub enum OptimizerKind {
 }
 
 /// How a policy over continuous actions gets its mean and spread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum GaussianHead {

@@ -33,12 +33,6 @@ fn logged<R>(
     work: impl FnOnce(&mut Context<'_>) -> crate::Result<R>,
 ) -> (R, Metrics) {
     let mut metrics = Metrics::default();
-    let result = work(&mut Context {
-        progress: Progress::start(1),
-        learning_rate: 0.01,
-        backend,
-        metrics: Some(&mut metrics),
-        normal,
-    });
+    let result = work(&mut Context::new(Progress::start(1), 0.01, backend, Some(&mut metrics), normal));
     (result.unwrap(), metrics)
 }

@@ -8,9 +8,9 @@ use tallow_core::{Status, Steps};
 use tallow_models::{Network, values};
 
 use super::{backends, load, logged};
-use crate::context::action_tensor;
 use crate::off_policy::{Batch, Learner};
 use crate::on_policy::{self, OnPolicy};
+use crate::player::action_tensor;
 use crate::*;
 
 type Weights = BTreeMap<String, BTreeMap<String, Vec<f32>>>;
@@ -131,14 +131,14 @@ fn check_on_policy<L: on_policy::Learner + 'static, A: Algorithm<Agent = OnPolic
     setup: Setup,
 ) {
     let (mut progress, mut logs) = (Progress::start(1_000), Metrics::default());
-    let (action_space, mut agent) = (setup.spaces.action.clone(), settings.build(setup).unwrap());
+    let mut agent = settings.build(setup).unwrap();
     load(&agent.model.network, |tensor| case.initial["model"][tensor].clone());
     progress.report_at = 0;
     for step in &case.steps {
         progress.advance(step.reward.len());
-        agent.actions.own.clone_from(&step.action);
+        agent.player.actions.clone_from(&step.action);
         let mut sent = step.action.clone();
-        agent.actions.send(&action_space, &mut sent);
+        agent.player.send(&mut sent);
         agent
             .learn(&Steps::new(&step.obs[..], &sent, &step.reward, &step.next_obs[..], &step.status), progress)
             .unwrap();
@@ -148,7 +148,7 @@ fn check_on_policy<L: on_policy::Learner + 'static, A: Algorithm<Agent = OnPolic
     assert_weights(name, &[("model", agent.model.network.clone())], &case.last);
     assert_close(
         name,
-        &agent.model.head.log_std().map_or(Vec::new(), |variable| values(variable).unwrap()),
+        &agent.model.log_std.as_ref().map_or(Vec::new(), |variable| values(variable).unwrap()),
         &case.log_std,
     );
 }

@@ -4,10 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::{EnvSpec, Error, Job, Value, film, parse_assignment, parse_count};
-use tallow_core::Seed;
-use tallow_models::PolicyFile;
-use tallow_runner::evaluate;
+use tallow_cli::settings::{parse_assignment, parse_count};
+use tallow_cli::{EnvSpec, Error, Job, PolicyFile, Pool, Seed, Value, evaluate, film};
 
 #[derive(Args)]
 pub struct Eval {
@@ -35,7 +33,8 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
-        let PolicyFile { mut policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
+        let PolicyFile { policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
+        let mut policy = policy.with_pool(Pool::new(Pool::cores()));
         let (spec, episodes) = (self.env_spec(stored)?, self.episodes as usize);
         // A stream of its own, so that these are never the episodes that chose the best policy.
         let seed = Seed(self.seed).stream("scoring");
@@ -47,7 +46,7 @@ impl Eval {
             let mut env = tallow_envs::make(&filmed, 1, 1)?;
             super::write_output(path, "gif", |file| film(&mut policy, &mut env, seed, file))?;
         }
-        let mut env = tallow_envs::make(&spec, episodes.clamp(1, Job::EVALUATION_LANES), tallow_models::threads())?;
+        let mut env = tallow_envs::make(&spec, episodes.clamp(1, Job::EVALUATION_LANES), Pool::cores())?;
         let scores = evaluate(&mut policy, &mut env, episodes, seed)?;
         if self.json {
             writeln!(stdout(), "{}", serde_json::to_string(&scores)?)?;

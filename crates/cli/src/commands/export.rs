@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use tallow_models::PolicyFile;
+use tallow_cli::PolicyFile;
 
 #[derive(Args)]
 pub struct Export {

@@ -4,7 +4,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, parse_assignment, parse_value, read_toml};
+use tallow_cli::settings::{parse_assignment, parse_value};
+use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
 use tallow_core::InFile;
 use tallow_runner::{Ending, ProgressBar};
 

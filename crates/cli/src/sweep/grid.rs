@@ -97,8 +97,10 @@ pub fn expand(table: Table) -> Result<Vec<(String, Job)>> {
 
 /// The run at `index`, in which the last axis varies fastest.
 fn run(file: &File, axes: &[(String, Vec<Value>)], mut index: usize) -> Result<(String, Job)> {
-    let mut job = Job { preset: file.preset.clone(), env_args: file.env_args.clone(), ..Job::new("", "") }
-        .config(file.settings.clone())?;
+    let mut job = Job::new("", "");
+    job.preset.clone_from(&file.preset);
+    job.env_args.clone_from(&file.env_args);
+    job = job.config(file.settings.clone())?;
     let mut details = String::new();
     for (key, values) in axes.iter().rev() {
         let value = values[index % values.len()].clone();

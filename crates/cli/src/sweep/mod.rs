@@ -15,7 +15,7 @@ use tallow_core::{Error, InFile, Result};
 use tallow_runner::{Ending, Run, RunFolder, Summary};
 use toml::Table;
 
-use crate::{Job, read_toml};
+use crate::{Job, Pool, read_toml};
 
 /// The overall bar has this many ticks for each run.
 const TICKS: u64 = 100;
@@ -56,45 +56,51 @@ impl Sweep {
 
     /// Trains every unfinished run into `out`, `jobs` at a time, with progress on standard error.
     ///
-    /// The process's threads are shared out between the jobs. Setting `interrupt` checkpoints and stops them all.
+    /// The cores are shared out between the jobs. Setting `interrupt` checkpoints and stops them all.
     pub fn run(
         &self,
         out: &Path,
         jobs: Option<NonZero<usize>>,
         interrupt: &Arc<AtomicBool>,
     ) -> Result<Vec<RunOutcome>> {
-        let (board, threads, next) = (Board::new(self, out)?, tallow_models::threads(), AtomicUsize::new(0));
+        let (board, threads, next) = (Board::new(self, out)?, Pool::cores(), AtomicUsize::new(0));
         let pending: Vec<_> = board.pending().collect();
         let jobs = jobs.map_or(threads, NonZero::get).min(pending.len()).max(1);
-        let set_threads = |threads| tallow_models::set_threads(NonZero::new(threads).unwrap_or(NonZero::<usize>::MIN));
-        set_threads(threads / jobs);
-        let work = || {
+        let work = |cores| {
             while let Some(&index) =
                 pending.get(next.fetch_add(1, Ordering::Relaxed)).filter(|_| !interrupt.load(Ordering::Relaxed))
             {
                 let ((name, job), ticks) = (&self.0[index], Arc::<AtomicUsize>::default());
-                let result =
-                    catch_unwind(AssertUnwindSafe(|| train(job, &out.join(name), &board.bar, &ticks, interrupt)));
+                let result = catch_unwind(AssertUnwindSafe(|| {
+                    train(job, cores, &out.join(name), &board.bar, &ticks, interrupt)
+                }));
                 board.bar.dec(ticks.load(Ordering::Relaxed) as u64);
                 board.record(index, result.unwrap_or_else(|_| Err(Error::other("the run panicked"))));
             }
         };
-        std::thread::scope(|scope| (0..jobs).for_each(|_| drop(scope.spawn(work))));
-        set_threads(threads);
+        std::thread::scope(|scope| shares(threads, jobs).for_each(|cores| drop(scope.spawn(move || work(cores)))));
         Ok(board.finish())
     }
 }
 
+/// The cores of each of `jobs`: at least one, and together all.
+fn shares(cores: usize, jobs: usize) -> impl Iterator<Item = usize> {
+    (0..jobs).map(move |job| ((cores + job) / jobs).max(1))
+}
+
 fn train(
     job: &Job,
+    cores: usize,
     folder: &Path,
     bar: &ProgressBar,
     ticks: &Arc<AtomicUsize>,
     interrupt: &Arc<AtomicBool>,
 ) -> Result<Summary> {
     let trainer = if folder.join(RunFolder::CONFIG).exists() {
-        Job::resume(folder, &Table::new())?
+        Job::resume(folder, &Table::from_iter([("threads".into(), (cores as i64).into())]))?
     } else {
+        let mut job = job.clone();
+        job.cores = Some(cores);
         Some(job.prepare()?.start_in(folder)?)
     };
     let Some(trainer) = trainer else { return finished(folder) };
@@ -164,5 +170,14 @@ impl<'a> Board<'a> {
     fn finish(self) -> Vec<RunOutcome> {
         self.bar.finish_and_clear();
         self.outcomes.into_iter().map(|outcome| outcome.into_inner().unwrap_or(RunOutcome::Interrupted)).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_core_is_some_jobs() {
+        let shares = |cores, jobs| super::shares(cores, jobs).collect::<Vec<_>>();
+        assert_eq!([shares(64, 4), shares(8, 3), shares(2, 3)], [&[16; 4][..], &[2, 3, 3], &[1; 3]]);
     }
 }

@@ -7,14 +7,13 @@ use std::ops::Range;
 use serde::Deserialize;
 use tallow_core::serde_json::{self, json};
 use tallow_core::{
-    Archive, EnvSpec, Episode, Error, Obs, ObsBuffer, Persist, Picture, Result, Seed, Space, Spaces, Status, Steps,
+    Archive, EnvSpec, Error, Lanes, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space, Spaces, Steps,
     VecEnv, bytemuck, check,
 };
 
 pub use self::worker::interpreter;
 use self::worker::{Verb, Worker};
-use crate::MAX_LANES;
-use crate::serial::check_actions;
+use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
 
 /// The flags of a step. A lost life is `TERMINATED` without being `OVER`.
 const TERMINATED: u8 = 1;
@@ -35,16 +34,13 @@ struct Description {
 ///
 /// Nothing links against Python, and no socket is opened.
 pub struct PythonEnv {
+    spec: EnvSpec,
     description: Description,
     workers: Vec<(Worker, Range<usize>)>,
-    current: ObsBuffer,
-    obs: ObsBuffer,
-    next_obs: ObsBuffer,
-    reward: Vec<f32>,
-    status: Vec<Status>,
-    open_episodes: Vec<Episode>,
-    finished_episodes: Vec<Episode>,
-    /// After a failure, other workers' replies are unread and the lanes are out of step.
+    /// The index of each lane's worker.
+    homes: Vec<usize>,
+    lanes: Lanes,
+    /// After a failure the lanes are out of step, until they are reset.
     failed: bool,
 }
 
@@ -68,103 +64,85 @@ impl PythonEnv {
         check::require("env", &spec.name, Self::handles(&spec.name), "gym:ID, gym:module:NAME or atari:GAME")?;
         check::count("n_envs", lanes, MAX_LANES)?;
         let count = workers.clamp(1, lanes);
-        let start = |index: usize| {
-            let (mut worker, share) = (Worker::spawn()?, index * lanes / count..(index + 1) * lanes / count);
-            worker.send(
-                Verb::Make,
-                json!({"name": spec.name, "args": spec.args, "lanes": share.len()}).to_string().as_bytes(),
-            );
-            Ok((worker, share))
-        };
-        let mut workers = (0..count).map(start).collect::<Result<Vec<_>>>()?;
-        let describe = |(worker, _): &mut (Worker, _)| serde_json::from_slice(worker.receive()?).map_err(Error::other);
-        let mut descriptions = workers.iter_mut().map(describe).collect::<Result<Vec<Description>>>()?;
+        let shares: Vec<_> = (0..count).map(|index| index * lanes / count..(index + 1) * lanes / count).collect();
+        let homes = shares.iter().enumerate().flat_map(|(index, share)| share.clone().map(move |_| index)).collect();
+        let mut workers =
+            shares.into_iter().map(|share| Ok((start(spec, &share)?, share))).collect::<Result<Vec<_>>>()?;
+        let mut descriptions = workers.iter_mut().map(|(worker, _)| describe(worker)).collect::<Result<Vec<_>>>()?;
         descriptions.dedup();
-        let Ok([description]) = <[_; 1]>::try_from(descriptions) else { return Err(crate::serial::unequal_lanes()) };
+        let Ok([description]) = <[_; 1]>::try_from(descriptions) else { return Err(unequal_lanes()) };
         description.spaces.validate()?;
 
-        let mut obs = ObsBuffer::default();
-        obs.resize(&description.spaces.obs, lanes);
-        let mut env = Self {
-            description,
-            workers,
-            current: obs.clone(),
-            next_obs: obs.clone(),
-            obs,
-            reward: vec![0.0; lanes],
-            status: vec![Status::Running; lanes],
-            open_episodes: Vec::new(),
-            finished_episodes: Vec::new(),
-            failed: false,
-        };
+        let lanes = Lanes::new(&description.spaces.obs, 0..lanes);
+        let mut env = Self { spec: spec.clone(), description, workers, homes, lanes, failed: false };
         env.reset(Seed(0))?;
         Ok(env)
     }
 
-    /// The bytes in one observation, and in the part of it that a worker sends.
-    fn sizes(&self) -> (usize, usize) {
-        let row = self.current.view().as_bytes().len() / self.lanes();
+    /// The bytes in the part of an observation that a worker sends.
+    fn sent_bytes(&self) -> usize {
         match self.description.spaces.obs {
-            Space::Pixels(pixels) if self.description.sends_newest_frame => (row, pixels.frame_len()),
-            _ => (row, row),
+            Space::Pixels(pixels) if self.description.sends_newest_frame => pixels.frame_len(),
+            _ => self.lanes.obs().as_bytes().len() / self.lanes(),
         }
     }
 
-    fn exchange(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        if std::mem::replace(&mut self.failed, true) {
-            return Err(Error::other("the Python environment has failed before"));
-        }
-        work(self)?;
+    /// Sends each worker a request about its lanes, and has `read` take all that they answer.
+    fn exchange<P: AsRef<[u8]>>(
+        &mut self,
+        verb: Verb,
+        request: impl Fn(&Range<usize>) -> P,
+        read: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        self.failed = true;
+        self.workers.iter_mut().for_each(|(worker, share)| worker.send(verb, request(share).as_ref()));
+        // Every answer is awaited, so that none is taken for that of a later request.
+        self.workers.iter_mut().fold(Ok(()), |outcome, (worker, _)| outcome.and(worker.receive().map(drop)))?;
+        read(self)?;
+        self.workers
+            .iter_mut()
+            .try_for_each(|(worker, _)| check::length("the rest of the observations", worker.unread(), 0))?;
         self.failed = false;
         Ok(())
     }
 
-    fn advance(&mut self, actions: &[f32]) -> Result<()> {
-        let (width, (row, sent)) = (self.spaces().action.width(), self.sizes());
-        for (worker, share) in &mut self.workers {
-            worker.send(Verb::Step, bytemuck::cast_slice(&actions[share.start * width..share.end * width]));
-        }
-        std::mem::swap(&mut self.obs, &mut self.current);
-        self.finished_episodes.clear();
-        for (worker, share) in &mut self.workers {
-            let mut reply = worker.receive()?;
-            for lane in share.clone() {
-                self.reward[lane] = bytemuck::pod_read_unaligned(take(&mut reply, 4)?);
-                let (score, flags): (f64, u8) =
-                    (bytemuck::pod_read_unaligned(take(&mut reply, 8)?), take(&mut reply, 1)?[0]);
-                self.status[lane] = Status::from_flags(flags & TERMINATED != 0, flags & TRUNCATED != 0);
-                let episode = &mut self.open_episodes[lane];
-                (episode.total_reward, episode.length) =
-                    (episode.total_reward + score, episode.length.saturating_add(1));
-
-                let (next_obs, current) = (
-                    &mut self.next_obs.as_bytes_mut()[lane * row..][..row],
-                    &mut self.current.as_bytes_mut()[lane * row..][..row],
-                );
-                next_obs[..row - sent].copy_from_slice(&self.obs.view().as_bytes()[lane * row..][sent..row]);
-                next_obs[row - sent..].copy_from_slice(take(&mut reply, sent)?);
-                if flags & OVER == 0 {
-                    current.copy_from_slice(next_obs);
-                } else {
-                    fill_stack(current, take(&mut reply, sent)?);
-                    self.finished_episodes.push(std::mem::replace(episode, Episode::new(lane, 0.0, 0)));
-                }
-            }
-            check::length("the rest of the observations", reply.len(), 0)?;
-        }
-        Ok(())
+    fn read_steps(&mut self) -> Result<()> {
+        let sent = self.sent_bytes();
+        self.lanes.step(|lane, obs, next_obs| {
+            let worker = &mut self.workers[self.homes[lane]].0;
+            let (reward, score) =
+                (bytemuck::pod_read_unaligned(worker.take(4)?), bytemuck::pod_read_unaligned(worker.take(8)?));
+            let flags = worker.take(1)?[0];
+            let stack = bytes(next_obs);
+            let (older, newest) = stack.split_at_mut(stack.len() - sent);
+            older.copy_from_slice(&obs.as_bytes()[lane * (older.len() + sent) + sent..][..older.len()]);
+            newest.copy_from_slice(worker.take(sent)?);
+            let outcome = Outcome::new(reward, flags & TERMINATED != 0).truncated_if(flags & TRUNCATED != 0);
+            Ok::<_, Error>(Played::new(outcome, score, flags & OVER != 0))
+        })?;
+        self.lanes.restart_finished(|lane, obs| read_first(&mut self.workers[self.homes[lane]].0, sent, obs))
     }
 }
 
-fn take<'a>(reply: &mut &'a [u8], len: usize) -> Result<&'a [u8]> {
-    reply
-        .split_off(..len)
-        .ok_or_else(|| Error::other("the Python environment returned an observation that does not fit its space"))
+fn start(spec: &EnvSpec, share: &Range<usize>) -> Result<Worker> {
+    let mut worker = Worker::spawn()?;
+    worker.send(Verb::Make, json!({"name": spec.name, "args": spec.args, "lanes": share.len()}).to_string().as_bytes());
+    Ok(worker)
 }
 
-/// An episode's first stack repeats its first frame.
-fn fill_stack(stack: &mut [u8], frame: &[u8]) {
-    stack.chunks_exact_mut(frame.len()).for_each(|place| place.copy_from_slice(frame));
+fn describe(worker: &mut Worker) -> Result<Description> {
+    serde_json::from_slice(worker.receive()?).map_err(Error::other)
+}
+
+fn bytes(obs: ObsMut<'_>) -> &mut [u8] {
+    if obs.pixels.is_empty() { bytemuck::cast_slice_mut(obs.floats) } else { obs.pixels }
+}
+
+/// Reads an episode's first observation, whose stack repeats its first frame.
+fn read_first(worker: &mut Worker, sent: usize, obs: ObsMut<'_>) -> Result<()> {
+    let frame = worker.take(sent)?;
+    bytes(obs).chunks_exact_mut(sent).for_each(|place| place.copy_from_slice(frame));
+    Ok(())
 }
 
 impl VecEnv for PythonEnv {
@@ -173,50 +151,51 @@ impl VecEnv for PythonEnv {
     }
 
     fn lanes(&self) -> usize {
-        self.reward.len()
+        self.lanes.count()
     }
 
+    /// This also replaces any worker that has died.
     fn reset(&mut self, seed: Seed) -> Result<()> {
-        self.open_episodes = (0..self.lanes()).map(|lane| Episode::new(lane, 0.0, 0)).collect();
-        let (row, sent) = self.sizes();
-        self.exchange(|env| {
-            for (worker, share) in &mut env.workers {
-                // Many environments pass their seed to code that takes only 31 bits.
-                let seeds: Vec<_> = share.clone().map(|lane| seed.index(lane as u64).0 >> 33).collect();
-                worker.send(Verb::Reset, json!(seeds).to_string().as_bytes());
+        for (worker, share) in self.workers.iter_mut().filter(|(worker, _)| worker.has_died()) {
+            let mut heir = start(&self.spec, share)?;
+            if describe(&mut heir)? != self.description {
+                return Err(unequal_lanes());
             }
-            let mut stacks = env.current.as_bytes_mut().chunks_exact_mut(row);
-            for (worker, share) in &mut env.workers {
-                let mut reply = worker.receive()?;
-                for stack in stacks.by_ref().take(share.len()) {
-                    fill_stack(stack, take(&mut reply, sent)?);
-                }
-                check::length("the rest of the observations", reply.len(), 0)?;
-            }
-            Ok(())
-        })
+            *worker = heir;
+        }
+        // Many environments pass their seed to code that takes only 31 bits.
+        let seeds =
+            |share: &Range<usize>| share.clone().map(|lane| seed.index(lane as u64).0 >> 33).collect::<Vec<_>>();
+        self.exchange(
+            Verb::Reset,
+            |share| json!(seeds(share)).to_string(),
+            |env| {
+                let sent = env.sent_bytes();
+                (0..env.lanes())
+                    .try_for_each(|lane| read_first(&mut env.workers[env.homes[lane]].0, sent, env.lanes.restart(lane)))
+            },
+        )
     }
 
     fn obs(&self) -> Obs<'_> {
-        self.current.view()
+        self.lanes.obs()
     }
 
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
         check_actions(self.spaces(), self.lanes(), actions)?;
-        self.exchange(|env| env.advance(actions))?;
-        Ok(Steps::new(self.obs.view(), actions, &self.reward, self.next_obs.view(), &self.status)
-            .with_episodes(&self.finished_episodes))
+        if self.failed {
+            return Err(Error::other("the Python environment has failed, and must be reset"));
+        }
+        let width = self.spaces().action.width();
+        let request =
+            |share: &Range<usize>| bytemuck::cast_slice::<_, u8>(&actions[share.start * width..share.end * width]);
+        self.exchange(Verb::Step, request, Self::read_steps)?;
+        Ok(self.lanes.steps(actions))
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {
-        let mut picture = None;
-        self.exchange(|env| {
-            let image = env.workers[0].0.ask(Verb::Draw, &[])?.split_first_chunk();
-            picture = image
-                .map(|(width, rgb)| Picture::Image { width: u32::from_le_bytes(*width) as usize, rgb: rgb.to_vec() });
-            Ok(())
-        })?;
-        Ok(picture)
+        let image = self.workers[0].0.ask(Verb::Draw, &[])?.split_first_chunk();
+        Ok(image.map(|(width, rgb)| Picture::Image { width: u32::from_le_bytes(*width) as usize, rgb: rgb.to_vec() }))
     }
 
     fn saved_state(&mut self) -> Option<&mut dyn Persist> {
@@ -226,20 +205,17 @@ impl VecEnv for PythonEnv {
 
 impl Persist for PythonEnv {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
-        archive.slice("observations", self.current.as_bytes_mut())?;
-        self.exchange(|env| {
-            for (worker, share) in &mut env.workers {
-                for (index, episode) in env.open_episodes[share.clone()].iter_mut().enumerate() {
-                    archive.value("episode return", &mut episode.total_reward)?;
-                    archive.value("episode length", &mut episode.length)?;
-                    let mut state = worker.ask(Verb::Save, index.to_string().as_bytes())?.to_vec();
-                    archive.vec("emulator", &mut state)?;
-                    if archive.is_restoring() {
-                        worker.ask(Verb::Restore, &[format!("{index} ").as_bytes(), &state].concat())?;
-                    }
+        archive.slice("observations", bytes(self.lanes.obs_mut()))?;
+        for (worker, share) in &mut self.workers {
+            for (index, lane) in share.clone().enumerate() {
+                self.lanes.lane_mut(lane).0.persist(archive)?;
+                let mut state = worker.ask(Verb::Save, index.to_string().as_bytes())?.to_vec();
+                archive.vec("emulator", &mut state)?;
+                if archive.is_restoring() {
+                    worker.ask(Verb::Restore, &[format!("{index} ").as_bytes(), &state].concat())?;
                 }
             }
-            Ok(())
-        })
+        }
+        Ok(())
     }
 }

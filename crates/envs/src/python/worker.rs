@@ -36,6 +36,8 @@ pub struct Worker {
     replies: BufReader<ChildStdout>,
     greeted: bool,
     message: Vec<u8>,
+    /// How much of the latest answer has been taken.
+    taken: usize,
 }
 
 impl Worker {
@@ -63,6 +65,7 @@ impl Worker {
             replies: BufReader::with_capacity(1 << 16, replies),
             greeted: false,
             message: Vec::new(),
+            taken: 0,
         };
         let sources = json!({
             "tallow_atari": include_str!("../../python/tallow_atari.py"),
@@ -92,12 +95,28 @@ impl Worker {
     /// Waits for the answer to the last request.
     pub fn receive(&mut self) -> Result<&[u8]> {
         let text = |message: &[u8]| String::from_utf8_lossy(message).into_owned();
+        self.taken = 0;
         match self.read_message() {
             Ok(b'+') => Ok(&self.message),
             Ok(b'?') => Err(Error::Setting(text(&self.message))),
             Ok(_) => Err(Error::other(format!("the Python environment failed\n{}", text(&self.message)))),
             Err(_) => Err(Error::other(format!("the Python worker {:?} died ({})", interpreter(), self.stop()?))),
         }
+    }
+
+    /// The next `len` bytes of the latest answer.
+    pub fn take(&mut self, len: usize) -> Result<&[u8]> {
+        self.taken += len;
+        let misfit = || Error::other("the Python environment returned an observation that does not fit its space");
+        self.message.get(self.taken - len..self.taken).ok_or_else(misfit)
+    }
+
+    pub fn unread(&self) -> usize {
+        self.message.len() - self.taken
+    }
+
+    pub fn has_died(&self) -> bool {
+        self.requests.is_none()
     }
 
     pub fn ask(&mut self, verb: Verb, payload: &[u8]) -> Result<&[u8]> {

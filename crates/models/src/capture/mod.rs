@@ -9,79 +9,88 @@ mod cuda;
 
 use std::cell::RefCell;
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::thread::{self, ThreadId};
 
-use candle_core::{Shape, Tensor};
+use candle_core::{Device, Shape, Tensor, TensorId};
 use tallow_core::Error;
 
 #[cfg(feature = "cuda")]
-pub(crate) use self::cuda::open_device;
-use crate::host::assign;
-use crate::optimizer::Clock;
-use crate::{Backend, Result};
+pub use self::cuda::open_device;
+use crate::Result;
+use crate::host::{assign, same_shape};
 
-/// What an update takes from the host.
-pub struct HostInputs<'a> {
-    /// The learning rate of every optimizer.
-    pub learning_rate: f64,
-    /// Draws from the standard normal distribution.
-    pub normal: &'a mut dyn FnMut() -> f32,
+/// Draws from the standard normal distribution.
+pub type Normal<'a> = &'a mut dyn FnMut() -> f32;
+/// A feed's next values, from an update's learning rate and noise.
+type Refill = Box<dyn Fn(f64, Normal<'_>) -> Vec<f32> + Send>;
+
+/// What an update took from the host, and which variables it changed, in order.
+#[derive(Default)]
+struct Trace {
+    feeds: Vec<(Refill, Tensor)>,
+    writes: Vec<TensorId>,
 }
 
-pub(crate) enum Source {
-    Noise,
-    /// Counts an optimizer's step, and gives its step size and ε.
-    Step(Arc<Clock>),
-}
-
-impl Source {
-    fn values(&self, len: usize, host: &mut HostInputs<'_>) -> Vec<f32> {
-        match self {
-            Self::Noise => (0..len).map(|_| (host.normal)()).collect(),
-            Self::Step(clock) => {
-                let step = clock.tick(host.learning_rate);
-                vec![step.step_size as f32, step.outer_epsilon as f32]
-            }
-        }
-    }
-}
-
-enum Session {
-    /// The update runs as usual, and its feeds are noted.
-    Rehearsing(Vec<(Source, Tensor)>),
+enum Mode {
+    /// The update runs as usual, and is traced.
+    Rehearsing(Trace),
     /// Nothing may be uploaded. The feeds are filled already, and are handed out in order.
-    Capturing(std::vec::IntoIter<Tensor>),
+    Capturing { feeds: std::vec::IntoIter<Tensor>, writes: Vec<TensorId> },
 }
 
 thread_local! {
-    static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
+    static MODE: RefCell<Option<Mode>> = const { RefCell::new(None) };
 }
 
-fn in_session<R>(session: Session, work: impl FnOnce() -> R) -> (R, Option<Session>) {
-    SESSION.set(Some(session));
-    (work(), SESSION.take())
+fn in_mode<R>(mode: Mode, work: impl FnOnce() -> R) -> (R, Option<Mode>) {
+    /// Leaves the mode even if `work` panics.
+    struct Exit;
+
+    impl Drop for Exit {
+        fn drop(&mut self) {
+            MODE.set(None);
+        }
+    }
+
+    let _exit = Exit;
+    MODE.set(Some(mode));
+    (work(), MODE.take())
 }
 
-/// The next values of `source`, as a tensor.
-pub(crate) fn feed(source: Source, shape: Shape, host: &mut HostInputs<'_>, backend: &Backend) -> Result<Tensor> {
-    SESSION.with_borrow_mut(|session| {
-        if let Some(Session::Capturing(feeds)) = session {
+/// The next values of `refill`, as a tensor.
+pub fn feed(
+    shape: Shape,
+    device: &Device,
+    learning_rate: f64,
+    normal: Normal<'_>,
+    refill: impl Fn(f64, Normal<'_>) -> Vec<f32> + Send + 'static,
+) -> Result<Tensor> {
+    MODE.with_borrow_mut(|mode| {
+        if let Some(Mode::Capturing { feeds, .. }) = mode {
             return feeds.next().filter(|tensor| *tensor.shape() == shape).ok_or_else(changed);
         }
-        let tensor = Tensor::from_vec(source.values(shape.elem_count(), host), shape, backend.device())?;
-        if let Some(Session::Rehearsing(feeds)) = session {
-            feeds.push((source, tensor.clone()));
+        let tensor = Tensor::from_vec(refill(learning_rate, normal), shape, device)?;
+        if let Some(Mode::Rehearsing(trace)) = mode {
+            trace.feeds.push((Box::new(refill), tensor.clone()));
         }
         Ok(tensor)
     })
 }
 
-fn changed() -> crate::Error {
-    Error::Input("an update that is replayed must do the same work each time".into()).into()
+/// Notes that the update changes this variable, as each of its replays then does.
+pub fn note_write(variable: &Tensor) {
+    MODE.with_borrow_mut(|mode| {
+        if let Some(Mode::Rehearsing(Trace { writes, .. }) | Mode::Capturing { writes, .. }) = mode {
+            writes.push(variable.id());
+        }
+    });
 }
 
-/// An update's graphs, one for each phase of the cycle in which its work repeats.
+fn changed() -> crate::Error {
+    Error::Input("an update that is repeated must do the same work each time".into()).into()
+}
+
+/// An update's graphs, one for each phase in which its work is the same.
 ///
 /// On a device without graphs, the update is run again under a graph's rules instead. That is how they are tested.
 #[derive(Default)]
@@ -93,69 +102,69 @@ pub struct Captures {
 
 struct Stage {
     inputs: Vec<Tensor>,
-    feeds: Vec<(Source, Tensor)>,
+    trace: Trace,
     output: Tensor,
     #[cfg(feature = "cuda")]
     graph: Option<cuda::Graph>,
 }
 
+impl Stage {
+    fn rehearse(inputs: &[Tensor], update: impl FnOnce(&[Tensor]) -> Result<Tensor>) -> Result<Self> {
+        let inputs = inputs.iter().map(Tensor::force_contiguous).collect::<candle_core::Result<Vec<_>>>()?;
+        #[cfg(feature = "cuda")]
+        let _cache = cuda::cache_constants(inputs[0].device());
+        let (output, Some(Mode::Rehearsing(trace))) = in_mode(Mode::Rehearsing(Trace::default()), || update(&inputs))
+        else {
+            return Err(changed());
+        };
+        Ok(Self {
+            inputs,
+            trace,
+            output: output?.detach().force_contiguous()?,
+            #[cfg(feature = "cuda")]
+            graph: None,
+        })
+    }
+}
+
 impl Captures {
-    /// Has the effect of `update(inputs, host)`. The result is overwritten by the next call in this `phase`.
-    ///
-    /// Within a phase, the update must launch the same operations on the same shapes, read nothing
-    /// back, change no host state but its optimizers, and use `host` only for their steps and for noise.
-    pub fn run<const N: usize>(
+    /// Has the effect of `update(inputs, learning_rate, normal)`.
+    pub fn run(
         &mut self,
         phase: u64,
-        inputs: [&Tensor; N],
-        host: &mut HostInputs<'_>,
-        mut update: impl FnMut([Tensor; N], &mut HostInputs<'_>) -> Result<Tensor>,
+        inputs: &[Tensor],
+        learning_rate: f64,
+        normal: Normal<'_>,
+        mut update: impl FnMut(&[Tensor], f64, Normal<'_>) -> Result<Tensor>,
     ) -> Result<Tensor> {
         if self.thread.replace(thread::current().id()) != Some(thread::current().id()) {
             self.stages.clear();
         }
         let Some(stage) = self.stages.get_mut(&phase) else {
-            let inputs =
-                inputs.iter().map(|input| input.force_contiguous()).collect::<candle_core::Result<Vec<_>>>()?;
-            #[cfg(feature = "cuda")]
-            let _cache = cuda::cache_constants(inputs[0].device());
-            let rehearse = || update(std::array::from_fn(|index| inputs[index].clone()), host);
-            let (output, Some(Session::Rehearsing(feeds))) = in_session(Session::Rehearsing(Vec::new()), rehearse)
-            else {
-                return Err(changed());
-            };
-            let output = output?.detach().force_contiguous()?;
-            let stage = Stage {
-                inputs,
-                feeds,
-                output: output.clone(),
-                #[cfg(feature = "cuda")]
-                graph: None,
-            };
-            self.stages.insert(phase, stage);
-            return Ok(output);
+            let stage = Stage::rehearse(inputs, |inputs| update(inputs, learning_rate, normal))?;
+            return Ok(self.stages.entry(phase).or_insert(stage).output.clone());
         };
 
         for (place, input) in stage.inputs.iter().zip(inputs) {
-            crate::loss::same_shape(&[place, input])?;
+            same_shape(&[place, input])?;
             assign(place, input)?;
         }
-        for (source, place) in &stage.feeds {
-            assign(place, &Tensor::new(source.values(place.elem_count(), host), place.device())?)?;
+        for (refill, place) in &stage.trace.feeds {
+            assign(place, &Tensor::new(refill(learning_rate, normal), place.device())?)?;
         }
         let mut launch = || {
+            let feeds: Vec<_> = stage.trace.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
+            let mode = Mode::Capturing { feeds: feeds.into_iter(), writes: Vec::new() };
             // Any use of the host that bypasses the feeds would be frozen, so it is made to show.
-            let frozen = &mut HostInputs { learning_rate: f64::NAN, normal: &mut || f32::NAN };
-            let feeds: Vec<_> = stage.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
-            match in_session(Session::Capturing(feeds.into_iter()), || {
-                update(std::array::from_fn(|index| stage.inputs[index].clone()), frozen)
-            }) {
-                (Ok(_), Some(Session::Capturing(unused))) if unused.len() > 0 => Err(changed()),
+            match in_mode(mode, || update(&stage.inputs, f64::NAN, &mut || f32::NAN)) {
+                (Ok(_), Some(Mode::Capturing { feeds, writes })) if feeds.len() > 0 || writes != stage.trace.writes => {
+                    Err(changed())
+                }
                 (output, _) => Ok(assign(&stage.output, &output?)?),
             }
         };
         #[cfg(feature = "cuda")]
-        if let candle_core::Device::Cuda(device) = stage.output.device() {
+        if let Device::Cuda(device) = stage.output.device() {
             return cuda::replay(device, &mut stage.graph, &mut launch).map(|()| stage.output.clone());
         }
         launch()?;

@@ -1,24 +1,21 @@
 //! The CPU form: one node in candle's graph, over one flat parameter vector.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Tensor, Var};
-use tallow_core::Obs;
-use tallow_kernels::{Gradients, Input, Layer, Net, Tape};
+use tallow_kernels::{Gradients, Input, Layout, Net, Pass, Pool, Tape};
+use tallow_policy::Architecture;
 
-use super::{Named, tensor_names};
-use crate::host::{assign, view};
-use crate::init::weight_shape;
+use crate::host::view;
 use crate::node::node;
-use crate::{Architecture, Result, gradient};
+use crate::{Result, gradient};
 
 pub struct Fused {
     net: Net,
     pub parameters: Var,
     /// Fresh memory costs page faults, so tapes are reused.
     spare_tapes: Mutex<Vec<Tape>>,
-    acting_tape: Mutex<Tape>,
+    pool: Pool,
 }
 
 /// A tape that goes back to its network when the graph that holds it is dropped.
@@ -47,22 +44,15 @@ fn with_input<R>(tensor: &Tensor, work: impl FnOnce(Input<'_>) -> R) -> candle_c
 }
 
 impl Fused {
-    pub fn new(architecture: &Architecture) -> Result<Self> {
-        let branches: Vec<_> = architecture.branches.iter().map(|branch| branch.layers.clone()).collect();
-        let net = Net::new(&architecture.trunk, architecture.side_inputs, &branches);
-        Ok(Self {
-            parameters: Var::zeros(net.parameters(), DType::F32, &Device::Cpu)?,
-            net,
-            spare_tapes: Mutex::default(),
-            acting_tape: Mutex::default(),
-        })
+    pub fn new(architecture: &Architecture, pool: &Pool) -> Result<Self> {
+        let net = architecture.net(Layout::Training);
+        let parameters = Var::zeros(net.parameters(), DType::F32, &Device::Cpu)?;
+        Ok(Self { net, parameters, pool: pool.clone(), spare_tapes: Mutex::default() })
     }
 
-    pub fn infer(&self, input: Obs<'_>, output: &mut Vec<f32>) -> Result<()> {
-        let (mut tape, input) =
-            (lock(&self.acting_tape), input.floats().map_or(Input::Bytes(input.as_bytes()), Input::Floats));
-        self.net.forward(&view(&self.parameters)?, input, &[], 1, &mut tape);
-        tape.output(0).clone_into(output);
+    /// Runs the first branch.
+    pub fn infer(&self, input: Input<'_>, tape: &mut Tape) -> Result<()> {
+        self.net.forward(&view(&self.parameters)?, input, &[], Pass::new(1, &self.pool), tape);
         Ok(())
     }
 
@@ -79,7 +69,13 @@ impl Fused {
         {
             let (parameters, side) = (view(&self.parameters)?, side.map(view).transpose()?);
             with_input(input, |input| {
-                self.net.forward(&parameters, input, side.as_deref().unwrap_or_default(), branches, &mut tape)
+                self.net.forward(
+                    &parameters,
+                    input,
+                    side.as_deref().unwrap_or_default(),
+                    Pass::new(branches, &self.pool),
+                    &mut tape,
+                )
             })?;
         }
         if !tracked {
@@ -101,7 +97,8 @@ impl Fused {
                 gradient::deliver(parameters, |parameters| {
                     let wanted =
                         Gradients { parameters, input: for_input.as_deref_mut(), side: for_side.as_deref_mut() };
-                    lease.owner.net.backward(&weights, input, &mut lock(&lease.tape), output_gradient, wanted);
+                    let Self { net, pool, .. } = &*lease.owner;
+                    net.backward(&weights, input, &mut lock(&lease.tape), output_gradient, wanted, pool);
                 })
             })?;
             Ok([for_parameters, for_input, for_side])
@@ -124,54 +121,4 @@ impl Fused {
         };
         widths.map(part).collect()
     }
-
-    pub fn store(&self, architecture: &Architecture, tensors: &HashMap<String, Tensor>) -> Result<()> {
-        Ok(assign(&self.parameters, &pack(architecture, tensors)?)?)
-    }
-}
-
-/// A layer's weights with one axis for each of PyTorch's, and the order in which the kernels store those axes.
-fn axes(layer: &Layer) -> (Vec<usize>, Vec<usize>) {
-    match layer {
-        Layer::Conv(conv) => {
-            (vec![conv.filters, conv.planes, conv.channels, conv.kernel, conv.kernel], vec![1, 3, 4, 2, 0])
-        }
-        Layer::Dense(dense) => {
-            (vec![dense.outputs, dense.inputs], if layer.is_output_major() { vec![0, 1] } else { vec![1, 0] })
-        }
-    }
-}
-
-fn named_layers(architecture: &Architecture) -> impl Iterator<Item = ([String; 2], &Layer)> {
-    architecture.chains().flat_map(|(name, layers)| {
-        layers.iter().enumerate().map(move |(index, layer)| (tensor_names(name, index), layer))
-    })
-}
-
-/// The flat vector that holds these tensors, which must include every layer's.
-pub fn pack(architecture: &Architecture, tensors: &HashMap<String, Tensor>) -> Result<Tensor> {
-    let mut parts = Vec::new();
-    for ([weight, bias], layer) in named_layers(architecture) {
-        let (sizes, order) = axes(layer);
-        parts.push(tensors[&weight].to_device(&Device::Cpu)?.reshape(sizes)?.permute(order)?.flatten_all()?);
-        parts.push(tensors[&bias].to_device(&Device::Cpu)?);
-    }
-    Ok(Tensor::cat(&parts, 0)?)
-}
-
-/// Each layer's weights and biases. They may share memory with `flat`.
-pub fn unpack(architecture: &Architecture, flat: &Tensor) -> Result<Named> {
-    let (mut named, mut start) = (Vec::new(), 0);
-    for ([weight, bias], layer) in named_layers(architecture) {
-        let (sizes, order) = axes(layer);
-        let stored = flat
-            .narrow(0, start, layer.weights())?
-            .reshape(order.iter().map(|&axis| sizes[axis]).collect::<Vec<_>>())?;
-        let mut inverse: Vec<_> = (0..order.len()).collect();
-        inverse.sort_by_key(|&position| order[position]);
-        named.push((weight, stored.permute(inverse)?.contiguous()?.reshape(weight_shape(layer))?));
-        named.push((bias, flat.narrow(0, start + layer.weights(), layer.units())?));
-        start += layer.parameters();
-    }
-    Ok(named)
 }

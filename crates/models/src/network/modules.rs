@@ -16,6 +16,13 @@ pub struct Modules(BTreeMap<String, Arc<Builder>>);
 
 tallow_core::brief_debug!(Modules, |this| names: this.0.keys());
 
+impl PartialEq for Modules {
+    fn eq(&self, other: &Self) -> bool {
+        self.names().eq(other.names())
+            && self.0.values().zip(other.0.values()).all(|(own, other)| Arc::ptr_eq(own, other))
+    }
+}
+
 impl Modules {
     /// Replaces the chain `name` with `build(inputs, outputs, variables)`.
     ///
@@ -41,6 +48,13 @@ impl Modules {
     #[doc(hidden)]
     pub fn key(chain: &str) -> &str {
         chain.trim_end_matches(|character: char| character.is_ascii_digit())
+    }
+
+    /// The builders of these chains alone.
+    pub(crate) fn only(&self, chains: &[String]) -> Self {
+        let mut kept = self.clone();
+        kept.0.retain(|name, _| chains.iter().any(|chain| Self::key(chain) == name));
+        kept
     }
 
     pub(crate) fn builder(&self, chain: &str) -> Option<&Builder> {

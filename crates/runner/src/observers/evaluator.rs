@@ -1,5 +1,3 @@
-use std::time::Instant;
-
 use tallow_core::{Result, Seed, VecEnv};
 
 use crate::{Observer, Run, RunFolder, evaluate};
@@ -8,7 +6,7 @@ use crate::{Observer, Run, RunFolder, evaluate};
 pub struct Evaluator(pub Box<dyn VecEnv>);
 
 fn save_best(run: &Run) -> Result<()> {
-    run.folder.as_ref().zip(run.best_policy()).map_or(Ok(()), |(folder, policy)| folder.write(RunFolder::BEST, policy))
+    run.best_policy().map_or(Ok(()), |policy| run.write(RunFolder::BEST, policy))
 }
 
 impl Observer for Evaluator {
@@ -21,7 +19,9 @@ impl Observer for Evaluator {
         if !run.is_due(run.settings.eval_freq) {
             return Ok(());
         }
-        let (started, env_steps) = (Instant::now(), run.progress.env_steps);
+        // The next step starts the clock again.
+        run.clock.stop();
+        let env_steps = run.progress.env_steps;
         let seed = Seed(run.settings.seed).stream("evaluation").index(env_steps);
         let scores = evaluate(run.agent.policy(), &mut self.0, run.settings.eval_episodes, seed)?;
         run.row.record("eval/mean_reward", scores.mean_return);
@@ -29,11 +29,10 @@ impl Observer for Evaluator {
         run.history.last_return = Some(scores.mean_return);
         // Of equal scores the later wins, as it has had more training.
         if run.history.best.is_none_or(|(best, _)| scores.mean_return >= best) {
-            run.best_policy = run.agent.policy().to_bytes(&run.env)?;
+            run.best_policy = run.policy_file()?;
             run.history.best = Some((scores.mean_return, env_steps));
             save_best(run)?;
         }
-        run.discount_time(started.elapsed());
         Ok(())
     }
 }

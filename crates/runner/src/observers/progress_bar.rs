@@ -57,6 +57,7 @@ impl ProgressBar {
 
 impl Observer for ProgressBar {
     fn start(&mut self, run: &mut Run) -> Result<()> {
+        *self = Self::default();
         self.bar.set_style(ProgressStyle::with_template(TEMPLATE).map_err(Error::other)?);
         self.bar.set_length(run.settings().steps);
         self.began = (Instant::now(), run.progress().env_steps);

@@ -1,0 +1,114 @@
+//! What every agent does besides learning: acting, and keeping track of scale.
+
+use tallow_core::{Error, Metrics, Obs, Policy, Result, Rng, Spaces, Steps, check};
+use tallow_models::candle_core::DType;
+use tallow_models::{Backend, Encoder, Head, Network, NetworkPolicy, Tensor};
+
+use crate::Setup;
+use crate::reward_scale::RewardScale;
+
+/// A policy in training, with each lane's latest action.
+pub struct Player {
+    pub policy: NetworkPolicy,
+    pub backend: Backend,
+    pub reward_scale: Option<RewardScale>,
+    pub exploration: Rng,
+    /// Indices, or values on a scale of ±1 that are not yet clipped.
+    pub actions: Vec<f32>,
+    /// The same actions, as the environment got them.
+    sent: Vec<f32>,
+    /// Scalars that wait for the next report.
+    pub metrics: Metrics,
+}
+
+impl Player {
+    /// With `normalize`, observations are standardised, and rewards scaled by their return under `gamma`.
+    pub fn new(setup: &Setup, network: &Network, head: Head, normalize: bool, gamma: f64) -> Result<Self> {
+        let Setup { spaces, lanes, seed, .. } = setup;
+        Ok(Self {
+            policy: NetworkPolicy::with_head(spaces, Encoder::new(&spaces.obs, normalize), network, head)?,
+            backend: setup.backend.for_agent(),
+            reward_scale: normalize.then(|| RewardScale::new(*lanes, gamma)),
+            exploration: seed.stream("exploration").rng(),
+            actions: vec![0.0; lanes * spaces.action.width()],
+            sent: Vec::new(),
+            metrics: Metrics::default(),
+        })
+    }
+
+    /// Has `choose` turn each lane's outputs into its action.
+    pub fn act(
+        &mut self,
+        obs: Obs<'_>,
+        actions: &mut [f32],
+        mut choose: impl FnMut(&Head, &[f32], &mut Rng, &mut [f32]),
+    ) -> Result<()> {
+        self.check(obs, actions)?;
+        let rng = &mut self.exploration;
+        self.policy.choose(obs, &mut self.actions, |head, output, action| choose(head, output, rng, action))?;
+        self.send(actions);
+        Ok(())
+    }
+
+    /// Acts at random, but repeats a lane's last action with the chance `repetition`.
+    pub fn act_at_random(&mut self, obs: Obs<'_>, repetition: f64, actions: &mut [f32]) -> Result<()> {
+        self.check(obs, actions)?;
+        let (space, rng) = (&self.policy.spaces().action, &mut self.exploration);
+        for action in self.actions.chunks_exact_mut(space.width()) {
+            if repetition == 0.0 || !rng.chance(repetition) {
+                space.draw(rng, action);
+            }
+        }
+        self.send(actions);
+        Ok(())
+    }
+
+    fn check(&self, obs: Obs<'_>, actions: &[f32]) -> Result<()> {
+        let spaces = self.policy.spaces();
+        spaces.check_obs("obs", obs, self.actions.len() / spaces.action.width())?;
+        check::length("actions", actions.len(), self.actions.len())
+    }
+
+    /// Writes the latest actions in the environment's units.
+    pub fn send(&mut self, actions: &mut [f32]) {
+        actions.copy_from_slice(&self.actions);
+        self.policy.spaces().action.scale_from_unit(actions);
+        actions[..].clone_into(&mut self.sent);
+    }
+
+    /// Has `store` keep the steps that those actions led to, with the algorithm's own form of them.
+    pub fn record(&mut self, steps: &Steps<'_>, store: impl FnOnce(&Steps<'_>) -> Result<()>) -> Result<()> {
+        if steps.action != self.sent {
+            return Err(Error::Input("`learn` needs the steps of the actions that `explore` last wrote".into()));
+        }
+        let mut own = *steps;
+        own.action = &self.actions;
+        store(&own)?;
+        self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
+        Ok(())
+    }
+
+    pub fn truncate_episodes(&mut self) {
+        self.reward_scale.iter_mut().for_each(RewardScale::truncate_episodes);
+    }
+
+    /// Scales rewards that are each the sum of up to `steps` steps' rewards.
+    pub fn scale(&self, rewards: &mut [f32], steps: usize) {
+        self.reward_scale.iter().for_each(|scale| scale.apply(rewards, steps));
+    }
+
+    /// The network's input for these observations.
+    pub fn encode(&self, obs: Obs<'_>) -> tallow_models::Result<Tensor> {
+        self.backend.encode(&self.policy.encoder, obs)
+    }
+}
+
+/// Actions as losses take them: `u32` indices `[rows, 1]`, or values `[rows, width]`.
+pub fn for_losses(actions: Tensor, spaces: &Spaces) -> tallow_models::Result<Tensor> {
+    Ok(if spaces.action.choices().is_some() { actions.to_dtype(DType::U32)? } else { actions })
+}
+
+/// [`for_losses`], from rows on the host.
+pub fn action_tensor(actions: &[f32], spaces: &Spaces, backend: &Backend) -> tallow_models::Result<Tensor> {
+    for_losses(backend.tensor(actions, (actions.len() / spaces.action.width(), spaces.action.width()))?, spaces)
+}

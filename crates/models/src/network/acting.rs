@@ -1,0 +1,105 @@
+//! A network behind a policy.
+
+use candle_core::Tensor;
+use tallow_core::{Error, Obs, Result as CoreResult};
+use tallow_kernels::{Input, Tape};
+use tallow_policy::{Architecture, Frozen, Infer, Loader, Weights, as_input};
+
+use super::{Form, Modules, Network};
+use crate::{Backend, Result, values};
+
+/// Acts with a network's weights as they are at that moment. On the CPU it uses no tensor.
+struct Live {
+    network: Network,
+    tape: Tape,
+    output: Vec<f32>,
+}
+
+impl Network {
+    /// Overwrites `output` with the first branch's rows, for an `input` that is encoded already.
+    pub fn infer(&self, input: Obs<'_>, output: &mut Vec<f32>) -> Result<()> {
+        Box::<dyn Infer>::from(self).infer(as_input(input))?.clone_into(output);
+        Ok(())
+    }
+}
+
+impl From<&Network> for Box<dyn Infer> {
+    fn from(network: &Network) -> Self {
+        Box::new(Live { network: network.clone(), tape: Tape::default(), output: Vec::new() })
+    }
+}
+
+impl Live {
+    fn run(&mut self, input: Input<'_>) -> Result<&[f32]> {
+        let (architecture, backend) = (self.network.architecture(), self.network.backend());
+        let shape = (architecture.rows(input)?, architecture.inputs);
+        tallow_core::check::length("the side input", 0, architecture.side_inputs)?;
+        if let Form::Fused(fused) = &self.network.0.form {
+            fused.infer(input, &mut self.tape)?;
+            return Ok(self.tape.output(0));
+        }
+        let input = match input {
+            Input::Floats(floats) => backend.tensor(floats, shape)?,
+            Input::Bytes(bytes) => Tensor::from_slice(bytes, shape, backend.device())?,
+        };
+        let [output] = self.network.forward_detached(&input, None)?;
+        self.output = values(&output)?;
+        Ok(&self.output)
+    }
+}
+
+impl Infer for Live {
+    fn architecture(&self) -> &Architecture {
+        self.network.architecture()
+    }
+
+    fn infer(&mut self, input: Input<'_>) -> CoreResult<&[f32]> {
+        Ok(self.run(input)?)
+    }
+
+    fn weights(&self) -> CoreResult<Weights> {
+        Ok(self.network.weights()?)
+    }
+
+    fn snapshot(&self) -> Box<dyn Infer> {
+        let copy = self.weights().and_then(|weights| self.network.0.modules.load(weights));
+        copy.unwrap_or_else(|cause| Box::new(Lost(self.architecture().clone(), cause.to_string())))
+    }
+}
+
+/// A snapshot that could not be read from its device. `Clone` cannot fail, so using it does.
+#[derive(Clone)]
+struct Lost(Architecture, String);
+
+impl Lost {
+    fn error(&self) -> Error {
+        Error::other(format!("the policy could not be copied: {}", self.1))
+    }
+}
+
+impl Infer for Lost {
+    fn architecture(&self) -> &Architecture {
+        &self.0
+    }
+
+    fn infer(&mut self, _: Input<'_>) -> CoreResult<&[f32]> {
+        Err(self.error())
+    }
+
+    fn weights(&self) -> CoreResult<Weights> {
+        Err(self.error())
+    }
+
+    fn snapshot(&self) -> Box<dyn Infer> {
+        Box::new(self.clone())
+    }
+}
+
+impl Loader for Modules {
+    fn load(&self, weights: Weights) -> CoreResult<Box<dyn Infer>> {
+        if weights.custom_modules.is_empty() {
+            return Frozen::new(weights).map(Into::into);
+        }
+        Ok((&Network::from_weights(&weights, &Backend::new(candle_core::Device::Cpu), self)?).into())
+    }
+}

@@ -1,0 +1,48 @@
+use tallow_core::{Error, Result};
+use tallow_kernels::{Activation, Layer, Layout};
+
+use super::proto::{Attribute, Graph};
+use crate::{Architecture, Weights};
+
+/// Runs `input` through the chain `name`.
+pub fn chain(graph: &mut Graph, weights: &Weights, name: &str, layers: &[Layer], input: String) -> Result<String> {
+    if weights.custom_modules.iter().any(|custom| custom == name) {
+        return Err(Error::Setting(format!("the policy's {name:?} is a custom module, which cannot be exported")));
+    }
+    layers.iter().enumerate().try_fold(input, |input, (index, layer)| {
+        let arrays = layer.tensors(Layout::Acting).into_iter();
+        let arrays = arrays.map(|spec| &weights.tensors[&Architecture::tensor_name(name, index, spec.name)]);
+        let tensors: Vec<_> = arrays.map(|array| graph.floats(&array.values, &array.shape)).collect();
+        apply(graph, layer, &tensors, &input)
+    })
+}
+
+/// `tensors` names the layer's, in its own order.
+fn apply(graph: &mut Graph, layer: &Layer, tensors: &[String], input: &str) -> Result<String> {
+    match layer {
+        Layer::Dense(dense) => {
+            let sums = graph.node("Gemm", &[input, &tensors[0], &tensors[1]], [Attribute::integer("transB", 1)]);
+            activate(graph, dense.activation, sums)
+        }
+        Layer::Conv(conv) => {
+            // ONNX puts channels first, and Tallow last.
+            let mut value = graph.reshape(input, &[conv.planes, conv.height, conv.width, conv.channels]);
+            value = graph.node("Transpose", &[&value], [Attribute::integers("perm", &[0, 1, 4, 2, 3])]);
+            value = graph.reshape(&value, &[conv.planes * conv.channels, conv.height, conv.width]);
+            let strides = Attribute::integers("strides", &[conv.stride as i64; 2]);
+            value = graph.node("Conv", &[&value, &tensors[0], &tensors[1]], [strides]);
+            value = graph.node("Transpose", &[&value], [Attribute::integers("perm", &[0, 2, 3, 1])]);
+            value = graph.reshape(&value, &[layer.outputs()]);
+            activate(graph, conv.activation, value)
+        }
+    }
+}
+
+fn activate(graph: &mut Graph, activation: Activation, value: String) -> Result<String> {
+    Ok(match activation {
+        Activation::Identity => value,
+        Activation::Relu => graph.node("Relu", &[&value], []),
+        Activation::Tanh => graph.node("Tanh", &[&value], []),
+        other => return Err(Error::Setting(format!("the activation {other:?} cannot be exported"))),
+    })
+}

@@ -1,0 +1,106 @@
+//! A trainer inside a program that owns the loop.
+
+use std::convert::Infallible;
+
+use tallow_core::{Agent, Error, Lanes, Obs, Outcome, Persist, Result, Space, Spaces, check};
+
+use super::{Inner, Trainer, World, boxed};
+use crate::{Run, RunSettings};
+
+/// A [`Trainer`] for a game or a robot that owns its loop, and calls [`act`](Trainer::act) and
+/// [`record`](Trainer::record) in turn.
+///
+/// It logs, evaluates and saves as any other. A resumed run starts new episodes.
+pub type Coach = Trainer<Hosted>;
+
+/// The environment of a [`Coach`], of which that knows only what it is told.
+pub struct Hosted {
+    spaces: Spaces,
+    lanes: Lanes,
+    awaits_record: bool,
+    /// Whether the episodes under way are the ones that the agent has been following.
+    is_sound: bool,
+}
+
+impl World for Hosted {
+    fn lanes(&self) -> usize {
+        self.lanes.count()
+    }
+
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        None
+    }
+
+    fn restored_state(&mut self) -> Option<&mut dyn Persist> {
+        None
+    }
+
+    fn ready(&mut self, run: &mut Run) -> Result<()> {
+        if !std::mem::replace(&mut self.is_sound, true) {
+            (0..self.lanes()).for_each(|lane| _ = self.lanes.restart(lane));
+            run.agent.truncate_episodes()?;
+        }
+        Ok(())
+    }
+}
+
+impl Coach {
+    /// A run of `agent`, which was built for `lanes` lanes, that writes no files and does not evaluate.
+    pub fn hosted(mut agent: impl Agent, lanes: usize, settings: RunSettings) -> Result<Self> {
+        check::count("n_envs", lanes, Space::MAX_SIZE)?;
+        let spaces = agent.policy().spaces().clone();
+        let world = Hosted { lanes: Lanes::new(&spaces.obs, 0..lanes), spaces, awaits_record: false, is_sound: false };
+        Ok(Self { inner: Inner::new(boxed(agent), lanes, settings)?, world })
+    }
+
+    /// An action for what each lane shows, in the environment's units. Once the run is over, it is the best one.
+    pub fn act<'a>(&mut self, obs: impl Into<Obs<'a>>) -> Result<&[f32]> {
+        let (Self { inner, world }, obs) = (self, obs.into());
+        world.spaces.check_obs("obs", obs, world.lanes())?;
+        world.awaits_record = false;
+        if inner.start(world)? {
+            world.ready(&mut inner.run)?;
+            inner.at_step(world.lanes(), |inner| inner.explore(obs, world.lanes()))?;
+            world.lanes.obs_mut().copy_from(obs);
+            world.awaits_record = true;
+        } else {
+            inner.run.agent.policy().act(obs, &mut inner.actions)?;
+        }
+        Ok(&inner.actions)
+    }
+
+    /// Learns from what came of the latest actions, and returns whether the run goes on.
+    ///
+    /// `next_obs` is what each lane showed then, before any reset.
+    pub fn record<'a>(&mut self, next_obs: impl Into<Obs<'a>>, outcomes: &[Outcome]) -> Result<bool> {
+        let (Self { inner, world }, next_obs) = (self, next_obs.into());
+        world.spaces.check_obs("next_obs", next_obs, world.lanes())?;
+        check::length("outcomes", outcomes.len(), world.lanes())?;
+        if !std::mem::take(&mut world.awaits_record) {
+            let has_ended = inner.run.ending.is_some();
+            return if has_ended { Ok(false) } else { Err(Error::Input("each `record` must follow an `act`".into())) };
+        }
+        inner.at_step(world.lanes(), |inner| {
+            let width = world.spaces.obs.width();
+            let Ok(()) = world.lanes.step(|lane, _, mut place| {
+                place.copy_from(next_obs.row(lane, width));
+                Ok::<_, Infallible>(outcomes[lane].into())
+            });
+            let Ok(()) = world.lanes.restart_finished(|_, _| Ok::<_, Infallible>(()));
+            let steps = world.lanes.steps(&inner.actions);
+            Inner::learn(&mut inner.run, &mut inner.phase, &steps).inspect_err(|_| world.is_sound = false)?;
+            inner.settle(world)
+        })?;
+        Ok(inner.run.ending.is_none())
+    }
+
+    /// Says that every lane starts anew without having finished, as when a player quits a level.
+    pub fn abandon_episodes(&mut self) {
+        (self.world.is_sound, self.world.awaits_record) = (false, false);
+    }
+
+    /// Gives back the agent. It saves nothing.
+    pub fn into_agent(self) -> Box<dyn Agent> {
+        self.inner.run.agent
+    }
+}

@@ -1,0 +1,107 @@
+//! A trainer that steps its own environment.
+
+use tallow_core::{Agent, Persist, Result, Seed, VecEnv};
+
+use super::{Inner, Trainer, World, boxed};
+use crate::evaluation::check_fit;
+use crate::{Observer, Run, RunFolder, RunSettings, Summary};
+
+/// The environment that a [`Trainer`] steps.
+pub struct Stepped {
+    env: Box<dyn VecEnv>,
+    /// Whether the episodes under way are the ones that the agent has been following.
+    is_sound: bool,
+}
+
+impl World for Stepped {
+    fn lanes(&self) -> usize {
+        self.env.lanes()
+    }
+
+    fn saved_state(&mut self) -> Option<&mut dyn Persist> {
+        self.env.saved_state().filter(|_| self.is_sound)
+    }
+
+    fn restored_state(&mut self) -> Option<&mut dyn Persist> {
+        self.is_sound = true;
+        self.env.saved_state()
+    }
+
+    #[inline]
+    fn ready(&mut self, run: &mut Run) -> Result<()> {
+        if !self.is_sound {
+            self.env.reset(Seed(run.settings.seed).stream("environment").index(run.progress.env_steps))?;
+            run.agent.truncate_episodes()?;
+            self.is_sound = true;
+        }
+        Ok(())
+    }
+}
+
+/// What a [`Trainer`] was made of.
+#[non_exhaustive]
+pub struct Parts {
+    /// The environment that it trained on.
+    pub env: Box<dyn VecEnv>,
+    /// The agent, with all that it has learned. It can be cast to `Box<dyn Any>`, and from there to its own type.
+    pub agent: Box<dyn Agent>,
+    /// The environment that it evaluated on.
+    pub eval_env: Option<Box<dyn VecEnv>>,
+    /// The observers.
+    pub observers: Vec<Box<dyn Observer>>,
+    /// The run's folder, which is still locked.
+    pub folder: Option<RunFolder>,
+}
+
+impl Trainer {
+    /// A run that writes no files and does not evaluate.
+    pub fn new(env: impl VecEnv + 'static, mut agent: impl Agent, settings: RunSettings) -> Result<Self> {
+        check_fit(agent.policy(), &env)?;
+        let inner = Inner::new(boxed(agent), env.lanes(), settings)?;
+        Ok(Self { inner, world: Stepped { env: Box::new(env), is_sound: false } })
+    }
+
+    /// Steps until the run is over.
+    #[doc(alias = "learn")]
+    pub fn train(&mut self) -> Result<Summary> {
+        self.train_until(u64::MAX)
+    }
+
+    /// Steps until the run has taken `env_steps` or is over. Pausing changes no result, and its time is not counted.
+    pub fn train_until(&mut self, env_steps: u64) -> Result<Summary> {
+        let mut steps = || {
+            self.restore()?;
+            while self.progress().env_steps < env_steps && self.step()? {}
+            Ok(())
+        };
+        let outcome = steps();
+        self.inner.run.clock.stop();
+        outcome.map(|()| self.summary())
+    }
+
+    /// Steps every lane once and lets the agent learn. Returns whether the run goes on.
+    ///
+    /// If the environment fails, the step is not counted, and the next one starts new episodes.
+    pub fn step(&mut self) -> Result<bool> {
+        let Self { inner, world } = self;
+        if inner.start(world)? {
+            let lanes = world.lanes();
+            inner.at_step(lanes, |inner| {
+                world.ready(&mut inner.run)?;
+                world.is_sound = false;
+                inner.explore(world.env.obs(), lanes)?;
+                Inner::learn(&mut inner.run, &mut inner.phase, &world.env.step(&inner.actions)?)?;
+                world.is_sound = true;
+                inner.settle(world)
+            })?;
+        }
+        Ok(inner.run.ending.is_none())
+    }
+
+    /// Gives back the environments, the agent, the observers and the folder. It saves nothing.
+    pub fn into_parts(self) -> Parts {
+        let Inner { run, observers, evaluator, .. } = self.inner;
+        let eval_env = evaluator.map(|evaluator| evaluator.0);
+        Parts { env: self.world.env, agent: run.agent, eval_env, observers, folder: run.folder }
+    }
+}

@@ -1,0 +1,137 @@
+use std::path::Path;
+
+use serde::Serialize;
+use tallow_algorithms::Modules;
+use tallow_core::{EnvSpec, Error, InFile, Result, check};
+use tallow_runner::RunFolder;
+use toml::{Table, Value};
+
+use crate::settings::{read_toml, to_value};
+
+/// A run, described by names and settings.
+///
+/// Settings are layered: the algorithm's defaults, the preset, then [`config`](Self::config) and
+/// [`set`](Self::set) in the order of their calls.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Job {
+    /// The algorithm's name.
+    pub algorithm: String,
+    /// The environment's name.
+    pub env: String,
+    /// The preset's name, or `none`. By default it is the tuned one, if there is one.
+    pub preset: Option<String>,
+    /// Arguments for the environment.
+    pub env_args: Table,
+    /// Settings that override the preset's.
+    pub settings: Table,
+    /// The user's own modules, in place of built-in chains.
+    pub modules: Modules,
+    /// How many threads `auto` stands for, if not one for each core. A sweep shares the cores out this way.
+    pub cores: Option<usize>,
+}
+
+impl Job {
+    /// An evaluation plays at most this many episodes at once.
+    #[doc(hidden)]
+    pub const EVALUATION_LANES: usize = 16;
+
+    /// A run of `algorithm` on `env`, with the tuned preset if there is one.
+    pub fn new(algorithm: &str, env: &str) -> Self {
+        Self {
+            algorithm: algorithm.into(),
+            env: env.into(),
+            preset: None,
+            env_args: Table::new(),
+            settings: Table::new(),
+            modules: Modules::default(),
+            cores: None,
+        }
+    }
+
+    /// The job that the run in `folder` was started with.
+    pub fn of_run(folder: impl AsRef<Path>) -> Result<Self> {
+        let path = folder.as_ref().join(RunFolder::CONFIG);
+        Self::new("", "").preset("none").config(read_toml(&path)?).in_file(path)
+    }
+
+    /// Uses the preset with this name, or `none`.
+    pub fn preset(self, name: &str) -> Self {
+        Self { preset: Some(name.into()), ..self }
+    }
+
+    /// Overrides one setting with a number, a word, a list or `None`.
+    pub fn set(mut self, key: &str, value: impl Serialize) -> Self {
+        self.settings.insert(key.into(), to_value(value));
+        self
+    }
+
+    /// Passes an argument to the environment.
+    pub fn env_arg(mut self, key: &str, value: impl Serialize) -> Self {
+        self.env_args.insert(key.into(), to_value(value));
+        self
+    }
+
+    /// Uses these modules in place of the chains that they name.
+    pub fn with_modules(self, modules: Modules) -> Self {
+        Self { modules, ..self }
+    }
+
+    /// Takes on the contents of a config file: settings, and any `algorithm`, `env`, `preset` and `env_args`.
+    pub fn config(mut self, config: Table) -> Result<Self> {
+        for (key, value) in config {
+            match (key.as_str(), value) {
+                ("algorithm", Value::String(name)) => self.algorithm = name,
+                ("env", Value::String(name)) => self.env = name,
+                ("preset", Value::String(name)) => self.preset = Some(name),
+                ("env_args", Value::Table(args)) => self.env_args.extend(args),
+                ("algorithm" | "env" | "preset", value) => {
+                    return Err(Error::Setting(format!("`{key}` must be a name, not {value}")));
+                }
+                ("env_args", value) => return Err(Error::Setting(format!("`env_args` must be a table, not {value}"))),
+                (_, value) => _ = self.settings.insert(key, value),
+            }
+        }
+        Ok(self)
+    }
+
+    /// The job as a config file would hold it, with nothing resolved.
+    #[doc(hidden)]
+    pub fn to_config(&self) -> Table {
+        let names = [("algorithm", Some(&self.algorithm)), ("env", Some(&self.env)), ("preset", self.preset.as_ref())];
+        let names = names.into_iter().filter_map(|(key, name)| Some((key.to_string(), name?.as_str().into())));
+        names.chain(self.settings.clone()).chain([("env_args".into(), self.env_args.clone().into())]).collect()
+    }
+
+    /// A name for a folder: the algorithm, the environment and `details`, with only characters that are safe in a path.
+    #[doc(hidden)]
+    pub fn folder_name(&self, details: &str) -> String {
+        let name = format!("{}-{}{details}", self.algorithm, self.env);
+        let safe = |letter: char| if letter.is_ascii_alphanumeric() || "_=.".contains(letter) { letter } else { '-' };
+        name.trim_start_matches('.').chars().take(120).map(safe).collect()
+    }
+
+    /// The environment's name and arguments.
+    pub fn env_spec(&self) -> Result<EnvSpec> {
+        // Arguments travel as JSON, where such a number would silently become null.
+        fn is_portable(value: &Value) -> bool {
+            match value {
+                Value::Float(number) => number.is_finite(),
+                Value::Datetime(_) => false,
+                Value::Array(values) => values.iter().all(is_portable),
+                Value::Table(table) => table.values().all(is_portable),
+                _ => true,
+            }
+        }
+        let argument = |(key, value): (&String, &Value)| {
+            check::require(key, value, is_portable(value), "free of dates, `inf` and `nan`, or else a quoted string")?;
+            // TOML has no null, so Python's word for it is taken as Python would.
+            Ok((
+                key.clone(),
+                serde_json::to_value(Some(value).filter(|value| value.as_str() != Some("None")))
+                    .map_err(Error::other)?,
+            ))
+        };
+        Ok(EnvSpec { name: self.env.clone(), args: self.env_args.iter().map(argument).collect::<Result<_>>()? })
+    }
+}

@@ -1,0 +1,74 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use tallow_core::{Auto, Error, Result, check};
+use tallow_models::candle_core::Device;
+use tallow_models::{Backend, Pool};
+
+/// What a run executes on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct LaunchSettings {
+    /// Environments that are stepped together.
+    pub n_envs: usize,
+    /// The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
+    pub threads: Auto<usize>,
+    /// Where networks run: `cpu`, `cuda` or `metal`.
+    pub device: DeviceKind,
+    /// On CUDA, replay updates as captured graphs.
+    pub cuda_graphs: bool,
+}
+
+impl Default for LaunchSettings {
+    fn default() -> Self {
+        Self { n_envs: 1, threads: Auto::Auto, device: DeviceKind::Cpu, cuda_graphs: false }
+    }
+}
+
+impl LaunchSettings {
+    /// The most threads.
+    pub(crate) const MAX_THREADS: usize = 1_024;
+
+    /// Opens the device.
+    pub fn backend(&self) -> Result<Backend> {
+        #[cfg(feature = "cuda")]
+        if self.cuda_graphs && self.device == DeviceKind::Cuda {
+            return Backend::cuda_graphs(0)
+                .map_err(|cause| Error::other(format!("cannot open the cuda device: {cause}")));
+        }
+        self.device.backend()
+    }
+
+    /// The number of threads, for a run that has these `cores` or else all.
+    pub(crate) fn thread_count(&self, cores: Option<usize>) -> Result<usize> {
+        self.threads.fixed().map_or(Ok(()), |threads| check::count("threads", threads, Self::MAX_THREADS))?;
+        Ok(self.threads.fixed().or(cores).unwrap_or_else(Pool::cores))
+    }
+}
+
+/// A kind of device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum DeviceKind {
+    /// The CPU, with fused kernels.
+    Cpu,
+    /// The first NVIDIA GPU.
+    Cuda,
+    /// The first Apple GPU.
+    Metal,
+}
+
+impl DeviceKind {
+    /// Opens the device. One that is missing is an error, never a fall-back to the CPU.
+    pub fn backend(self) -> Result<Backend> {
+        let (name, is_compiled, open): (_, _, fn(usize) -> _) = match self {
+            Self::Cpu => return Ok(Backend::cpu()),
+            Self::Cuda => ("cuda", tallow_models::candle_core::utils::cuda_is_available(), Device::new_cuda),
+            Self::Metal => ("metal", tallow_models::candle_core::utils::metal_is_available(), Device::new_metal),
+        };
+        if !is_compiled {
+            return Err(Error::Setting(format!("this build has no {name} support; build it with `--features {name}`")));
+        }
+        open(0).map(Backend::new).map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
+    }
+}

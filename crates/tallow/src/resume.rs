@@ -1,0 +1,60 @@
+//! Carrying on the run in a folder.
+
+use std::path::Path;
+
+use tallow_core::{Error, Result, check};
+use tallow_runner::{RunFolder, RunSettings, Trainer};
+use toml::{Table, Value};
+
+use crate::Job;
+use crate::settings::{apply, read_toml, to_table};
+
+impl Job {
+    /// A trainer that carries on the run in `folder`, or `None` if nothing is left to do.
+    ///
+    /// `changes` may hold `steps`, which extends the run and is stored, and `threads` and `device`, which are not.
+    pub fn resume(folder: impl AsRef<Path>, changes: &Table) -> Result<Option<Trainer>> {
+        let folder = folder.as_ref();
+        let mut job = Self::of_run(folder)?;
+        let changeable = ["steps", "threads", "device"];
+        if let Some(key) = changes.keys().find(|key| !changeable.contains(&key.as_str())) {
+            return Err(check::unknown("setting for a resumed run", key, changeable));
+        }
+        let steps_of = |job: &Self| {
+            Ok::<_, Error>(apply::<RunSettings>(&to_table(&RunSettings::default())?, &job.settings)?.steps)
+        };
+        let planned = steps_of(&job)?;
+        job.settings.extend(changes.clone());
+        let steps = steps_of(&job)?;
+        check::require(
+            "steps",
+            steps,
+            steps >= planned,
+            format!("at least the {planned} that the run was started for"),
+        )?;
+        if let Some(summary) = RunFolder::summary(folder)? {
+            let was_stopped = summary.ending == Some(tallow_runner::Ending::Stopped);
+            check::require(
+                "steps",
+                steps,
+                !was_stopped || steps == planned,
+                "left alone, since the run has reached its `stop_return`",
+            )?;
+            if was_stopped || summary.env_steps >= steps {
+                return Ok(None);
+            }
+        }
+
+        let locked = RunFolder::open_or_create(folder)?;
+        let mut trainer = job.prepare()?.trainer.in_folder(locked)?;
+        if steps > planned {
+            // Only a run whose checkpoint opens has its plan changed.
+            trainer.restore()?;
+            let path = folder.join(RunFolder::CONFIG);
+            let mut config = read_toml(&path)?;
+            config.insert("steps".into(), Value::try_from(steps).map_err(Error::other)?);
+            tallow_runner::write_atomically(&path, |file| Ok(file.write_all(config.to_string().as_bytes())?))?;
+        }
+        Ok(Some(trainer))
+    }
+}
