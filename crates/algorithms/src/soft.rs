@@ -69,8 +69,7 @@ impl SoftActor {
             Auto::Auto => Some((target_entropy, Optimizer::new([&log_alpha], Rule::adam(1e-8), backend)?)),
             Auto::Fixed(_) => None,
         };
-        let head =
-            Head::new(action_space, |choices| Factor::Categorical { choices }, |width| Factor::Squashed { width });
+        let head = Head::stochastic(action_space);
         Ok(Self {
             policy: Trained::new(&settings.network, 0, &[("actor", head.outputs())], setup)?,
             head,

@@ -145,6 +145,11 @@ impl Head {
         Self::new(action, |choices| Factor::Values { choices }, |width| Factor::Point { width, squashed })
     }
 
+    /// A head whose draws stay within the bounds: the softmax of logits, or a squashed Gaussian.
+    pub fn stochastic(action: &Space) -> Self {
+        Self::new(action, |choices| Factor::Categorical { choices }, |width| Factor::Squashed { width })
+    }
+
     /// The factors.
     pub fn factors(&self) -> &[Factor] {
         &self.0

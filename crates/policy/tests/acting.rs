@@ -24,7 +24,7 @@ fn a_warm_policy_allocates_nothing() {
         let spaces = Spaces::new(obs.clone(), Space::bounded(3, -2.0, 2.0));
         let architecture =
             Architecture::with_stem(&obs, Stem::Auto).unwrap().branch("actor", hidden, Activation::Relu, 6);
-        let head = Head::new(&spaces.action, |_| unreachable!(), |width| Factor::Squashed { width });
+        let head = Head::stochastic(&spaces.action);
         let policy =
             NetworkPolicy::with_head(&spaces, Encoder::new(&obs, normalize), network(architecture), head).unwrap();
         let mut policy = PolicyFile::parse(&policy.to_bytes(&EnvSpec::default()).unwrap()).unwrap().policy;

@@ -1,7 +1,6 @@
 //! Trains DQN on an environment of your own: `cargo run --release --example own_environment`.
 
-use tallow_cli::envs::{Action, Env, Obs, Outcome, Rng, Serial, Space, Spaces, TimeLimit, check_env};
-use tallow_cli::{Job, Policy, PolicyFile, ProgressBar, Result};
+use tallow::*;
 
 /// Steer to the middle of a line. Each step costs the distance that is left.
 #[derive(Default)]

@@ -2,13 +2,13 @@
 //!
 //! It gets every buffer, n-step returns, normalisation, logs, policy files and resuming from `OffPolicy`.
 
-use tallow_algorithms::models::distribution::Categorical;
-use tallow_algorithms::models::loss::{huber, select};
-use tallow_algorithms::models::{Init, Network, Optimizer, Rule, Tensor};
-use tallow_algorithms::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
-use tallow_algorithms::{Activation, Archive, Context, CoreResult, NetworkSettings, Persist, Result, Sampling, Setup};
-use tallow_envs::{CartPole, Serial, TimeLimit};
-use tallow_runner::{ProgressBar, RunSettings, Trainer};
+use tallow::algorithms::off_policy::{Batch, Learner, OffPolicy, OffPolicySettings};
+use tallow::algorithms::{Context, NetworkSettings};
+use tallow::envs::CartPole;
+use tallow::models::distribution::Categorical;
+use tallow::models::loss::{huber, select};
+use tallow::models::{Head, Init, Network, Optimizer, Result, Rule, Tensor};
+use tallow::{Activation, Archive, Job, Persist, ProgressBar, Sampling, Serial, Setup, Space, TimeLimit};
 
 /// Learns the values of the policy softmax(Q), which it also explores with.
 struct ExpectedSarsa {
@@ -33,8 +33,8 @@ impl Learner for ExpectedSarsa {
         &self.online
     }
 
-    fn explore(&self, q: &[f32], explorer: Explorer, action: &mut [f32]) {
-        action[0] = Categorical::draw(q, explorer.rng) as f32;
+    fn head(&self, action: &Space) -> Head {
+        Head::stochastic(action)
     }
 
     /// Q(s,a) → r + d·Σ π(a′|s′)·Q̄(s′,a′)
@@ -53,14 +53,13 @@ impl Learner for ExpectedSarsa {
 
 impl Persist for ExpectedSarsa {
     /// An optimizer's state includes the weights that it trains.
-    fn persist(&mut self, archive: &mut Archive) -> CoreResult<()> {
+    fn persist(&mut self, archive: &mut Archive) -> tallow::Result<()> {
         archive.parts([&mut self.optimizer, &mut self.target])
     }
 }
 
-fn main() -> anyhow::Result<()> {
-    let make = || TimeLimit::new(CartPole::default(), 500);
-    let (env, seed) = (Serial::new(1, make)?, 0);
+fn main() -> tallow::Result<()> {
+    let make = |lanes| Serial::new(lanes, || TimeLimit::new(CartPole::default(), 500));
     let shape = NetworkSettings::new(&[64, 64], Activation::Relu);
     let mut settings = OffPolicySettings::default();
     settings.learning_rate = 1e-3.into();
@@ -68,11 +67,9 @@ fn main() -> anyhow::Result<()> {
     settings.n_steps = 3;
     settings.replay = Sampling::Proportional;
     let learner = |setup: &mut Setup| ExpectedSarsa::new(&shape, settings.tau, setup);
-    let agent = OffPolicy::new(Setup::new(&env, seed), &settings, &shape, learner)?;
-    let summary = Trainer::new(env, agent, RunSettings::new(40_000, seed))?
-        .evaluate_on(Serial::new(10, make)?)?
-        .observed_by(ProgressBar::default())
-        .train()?;
+    let job = Job::new("expected-sarsa", "CartPole-v1").set("steps", 40_000);
+    let prepared = job.prepare_agent(make, |setup| OffPolicy::new(setup, &settings, &shape, learner))?;
+    let summary = prepared.trainer.observed_by(ProgressBar::default()).train()?;
     println!("{summary}");
     assert!(summary.best_return > Some(100.0), "random play scores about 22");
     Ok(())

@@ -1,7 +1,7 @@
 //! Loads a policy file and acts on one observation:
 //! `cargo run --example act -- runs/dqn-CartPole-v1-1/best.safetensors 0 0 0.05 0`.
 
-use tallow_models::{Obs, Policy, PolicyFile};
+use tallow_policy::{Obs, Policy, PolicyFile};
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut args = std::env::args().skip(1);
