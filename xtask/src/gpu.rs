@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::shell::{cargo, root, run, target};
+use crate::toolchain::with_toolchain;
 
 const CUDA_PACKAGES: &str = "cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-nvrtc-dev libcublas-dev libcurand-dev";
 const METAL_PACKAGES: &str = "rust=1.96 rust-std-aarch64-apple-darwin=1.96";
@@ -27,26 +28,6 @@ pub const DEVICE_TESTS: [&str; 13] = [
     "--test",
     "devices",
 ];
-
-/// Installs `packages` under `target/`, and returns a command whose path starts with their programs.
-fn with_toolchain(name: &str, packages: &str, mut command: Command) -> Result<(Command, PathBuf)> {
-    let prefix = target().join("toolchains").join(name);
-    let stamp = prefix.join("installed.txt");
-    if fs::read_to_string(&stamp).ok().as_deref() != Some(packages) {
-        let mut create = Command::new("micromamba");
-        create
-            .args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"])
-            .arg(&prefix)
-            .args(packages.split(' '));
-        run(&mut create).context("this needs micromamba on the path")?;
-        fs::write(stamp, packages)?;
-    }
-    let inherited = env::var_os("PATH").unwrap_or_default();
-    command.env("PATH", env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&inherited)))?);
-    // candle's kernels take minutes to compile, so each back end keeps its own build folder.
-    command.env("CARGO_TARGET_DIR", target().join(name));
-    Ok((command, prefix))
-}
 
 fn for_cuda(verb: &str) -> Result<Command> {
     let (mut command, prefix) = with_toolchain("cuda", CUDA_PACKAGES, cargo(verb))?;

@@ -6,7 +6,9 @@ mod gpu;
 mod python;
 mod shell;
 mod test;
+mod toolchain;
 mod train;
+mod wasm;
 
 use std::process::ExitCode;
 
@@ -17,6 +19,7 @@ usage: cargo xtask VERB
   bench [WORKLOAD]... [--peers] [--json]    time the workloads, with --peers beside other libraries
   test [--python] [--learning] [--device D] the tests; add those against Python packages, of the presets, or on a GPU
   ci                                        formatting, lints, and `test --python`
+  wasm                                      build tallow-policy for WebAssembly
   gpu check                                 build the CUDA back end and type-check the Metal one
   gpu pack                                  pack the CUDA tests and benchmarks for a machine without Rust";
 
@@ -27,6 +30,7 @@ fn main() -> ExitCode {
         Some(("bench", rest)) => bench::run(rest),
         Some(("test", rest)) => test::run(rest),
         Some(("ci", [])) => ci::run(),
+        Some(("wasm", [])) => wasm::run(),
         Some(("gpu", [job])) if job == "check" => gpu::check(),
         Some(("gpu", [job])) if job == "pack" => gpu::pack(),
         Some(("help" | "--help" | "-h", _)) => {

@@ -19,7 +19,7 @@ impl Stepping {
         let (space, mut rng) = (env.spaces().action.clone(), Seed(0).rng());
         let mut actions = vec![0.0; self.lanes * space.width()];
         let calls = calls_per_second(Duration::from_secs(2), || {
-            actions.chunks_exact_mut(space.width()).for_each(|action| space.draw(&mut rng, action));
+            space.draw(&mut rng, &mut actions);
             space.scale_from_unit(&mut actions);
             std::hint::black_box(env.step(&actions)?);
             Ok(())

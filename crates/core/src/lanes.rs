@@ -37,6 +37,7 @@ pub struct Lanes {
     next_obs: ObsBuffer,
     reward: Vec<f32>,
     status: Vec<Status>,
+    is_over: Vec<bool>,
     open: Vec<Episode>,
     finished: Vec<Episode>,
 }
@@ -53,6 +54,7 @@ impl Lanes {
             next_obs: blank,
             reward: vec![0.0; numbers.len()],
             status: vec![Status::Running; numbers.len()],
+            is_over: vec![false; numbers.len()],
             open: numbers.map(|lane| Episode::new(lane, 0.0, 0)).collect(),
             finished: Vec::new(),
         }
@@ -64,6 +66,7 @@ impl Lanes {
     }
 
     /// What each lane shows now.
+    #[inline]
     pub fn obs(&self) -> Obs<'_> {
         self.current.view()
     }
@@ -74,11 +77,13 @@ impl Lanes {
     }
 
     /// A lane's episode so far, and what it shows now.
+    #[inline]
     pub fn lane_mut(&mut self, lane: usize) -> (&mut Episode, ObsMut<'_>) {
         (&mut self.open[lane], self.current.view_mut().into_row(lane, self.widths))
     }
 
     /// Forgets a lane's episode, and lends the place for the next one's first observation.
+    #[inline]
     pub fn restart(&mut self, lane: usize) -> ObsMut<'_> {
         let (episode, obs) = self.lane_mut(lane);
         *episode = Episode::new(episode.lane, 0.0, 0);
@@ -93,16 +98,16 @@ impl Lanes {
         std::mem::swap(&mut self.obs, &mut self.current);
         self.finished.clear();
         let (obs, mut successors) = (self.obs.view(), self.next_obs.view_mut());
-        let results = self.reward.iter_mut().zip(&mut self.status);
-        for (lane, (episode, (reward, status))) in self.open.iter_mut().zip(results).enumerate() {
+        let results = self.reward.iter_mut().zip(&mut self.status).zip(&mut self.is_over);
+        for (lane, (episode, ((reward, status), is_over))) in self.open.iter_mut().zip(results).enumerate() {
             let played = play(lane, obs, successors.split_off(self.widths))?;
-            (*reward, *status) = (played.outcome.reward, played.outcome.status);
+            (*reward, *status, *is_over) = (played.outcome.reward, played.outcome.status, played.is_over);
             episode.total_reward += played.score;
             episode.length = episode.length.saturating_add(1);
-            if played.is_over {
-                self.finished.push(*episode);
-            }
         }
+        // In the loop above, this branch would wait for each simulation, and keep lanes from overlapping.
+        self.finished
+            .extend(self.open.iter().zip(&self.is_over).filter_map(|(episode, &over)| over.then_some(*episode)));
         self.current.view_mut().copy_from(self.next_obs.view());
         Ok(())
     }
@@ -118,6 +123,7 @@ impl Lanes {
     }
 
     /// The latest step, in which these were the actions.
+    #[inline]
     pub fn steps<'a>(&'a self, actions: &'a [f32]) -> Steps<'a> {
         Steps::new(self.obs.view(), actions, &self.reward, self.next_obs.view(), &self.status)
             .with_episodes(&self.finished)

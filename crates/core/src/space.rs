@@ -94,8 +94,10 @@ impl Space {
     pub fn contains(&self, values: &[f32]) -> bool {
         match self {
             Self::Discrete(choices) => {
-                let limit = *choices as f32;
-                values.iter().fold(true, |all, &index| all & (index < limit) & (index as u32 as f32 == index))
+                // From this size on every float is whole, so adding it rounds. Unlike a cast, that vectorises.
+                const WHOLE: f32 = 8_388_608.0;
+                let is_whole = |index: f32| (index + WHOLE - WHOLE == index) | (index >= WHOLE);
+                values.iter().fold(true, |all, &index| all & (index >= 0.0) & (index < *choices as f32) & is_whole(index))
             }
             Self::Continuous { low, high } => {
                 values.len().is_multiple_of(low.len())
@@ -108,12 +110,12 @@ impl Space {
         }
     }
 
-    /// Draws one action uniformly: an index, or values within ±1 for [`scale_from_unit`](Self::scale_from_unit).
+    /// Draws whole rows of actions uniformly: indices, or values within ±1 for [`scale_from_unit`](Self::scale_from_unit).
     #[inline]
-    pub fn draw(&self, rng: &mut Rng, action: &mut [f32]) {
+    pub fn draw(&self, rng: &mut Rng, actions: &mut [f32]) {
         match self {
-            Self::Discrete(choices) => action[0] = rng.below(*choices) as f32,
-            _ => action.fill_with(|| rng.uniform(-1.0, 1.0) as f32),
+            Self::Discrete(choices) => actions.fill_with(|| rng.below(*choices) as f32),
+            _ => actions.fill_with(|| rng.uniform(-1.0, 1.0) as f32),
         }
     }
 

@@ -53,10 +53,10 @@ impl<E: Env> Serial<E> {
 
     /// Steps every lane with actions that have been checked.
     pub(crate) fn advance(&mut self, actions: &[f32]) {
-        let width = self.spaces.action.width();
-        let Ok(()) = self.lanes.step(|lane, _, next_obs| {
-            let Instance { env, rng } = &mut self.copies[lane];
-            let outcome = env.step(Action::new(&actions[lane * width..][..width]), rng);
+        let mut inputs = self.copies.iter_mut().zip(actions.chunks_exact(self.spaces.action.width()));
+        let Ok(()) = self.lanes.step(|_, _, next_obs| {
+            let (Instance { env, rng }, action) = inputs.next().expect("each lane has its action");
+            let outcome = env.step(Action::new(action), rng);
             env.observe(E::Obs::block(next_obs));
             Ok::<_, Infallible>(outcome.into())
         });
