@@ -6,16 +6,19 @@ pub struct RewardScale {
     gamma: f32,
     returns: Vec<f32>,
     stats: RunningStats,
+    /// The size of the largest reward so far.
+    largest: f32,
 }
 
 impl RewardScale {
     pub fn new(lanes: usize, gamma: f64) -> Self {
-        Self { gamma: gamma as f32, returns: vec![0.0; lanes], stats: RunningStats::new(1) }
+        Self { gamma: gamma as f32, returns: vec![0.0; lanes], stats: RunningStats::new(1), largest: 0.0 }
     }
 
     pub fn observe(&mut self, steps: &Steps<'_>) {
         self.returns.iter_mut().zip(steps.reward).for_each(|(total, reward)| *total = self.gamma * *total + reward);
         self.stats.update(&self.returns);
+        self.largest = steps.reward.iter().fold(self.largest, |largest, reward| largest.max(reward.abs()));
         self.returns
             .iter_mut()
             .zip(steps.status)
@@ -27,18 +30,22 @@ impl RewardScale {
         self.returns.fill(0.0);
     }
 
-    /// Scales rewards that are each the sum of up to `steps` steps' rewards. Only single ones are clipped.
+    /// Scales rewards that are each the sum of up to `steps` steps' rewards.
+    ///
+    /// A sum is clipped as a single reward is, unless none of its terms can need that.
     pub fn apply(&self, rewards: &mut [f32], steps: usize) {
         // Returns that have all been equal say nothing of their scale.
         let variance = Some(self.stats.variance(0)).filter(|&variance| variance > 0.0).unwrap_or(1.0);
         let scale = (variance + 1e-8).sqrt().recip() as f32;
-        let limit = if steps == 1 { Encoder::CLIP } else { f32::MAX };
+        let limit = if steps == 1 || self.largest * scale > Encoder::CLIP { Encoder::CLIP } else { f32::MAX };
         rewards.iter_mut().for_each(|reward| *reward = (*reward * scale).clamp(-limit, limit));
     }
 }
 
 impl Persist for RewardScale {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        archive.expect_description("gamma", &self.gamma)?;
+        archive.description("largest reward", &mut self.largest)?;
         archive.slice("discounted returns", &mut self.returns)?;
         self.stats.persist(archive)
     }
@@ -62,5 +69,18 @@ mod tests {
         let mut rewards = [3.0, 1e3];
         scale.apply(&mut rewards, 1);
         assert!((rewards[0] - 2_f32.sqrt()).abs() < 1e-6 && rewards[1] == 10.0, "{rewards:?}");
+    }
+
+    #[test]
+    fn a_sum_that_may_hold_an_outlier_is_bounded_and_one_of_ordinary_rewards_is_not() {
+        for (usual, last, sum, expected) in [(0.0, 1.0, 1.0, 10.0), (1.0, -1.0, 100.0, 100.0)] {
+            let mut scale = RewardScale::new(1, 0.0);
+            for reward in (0..10_000).map(|step| usual * [1.0, -1.0][step % 2]).chain([last]) {
+                scale.observe(&Steps::new(&[0.0], &[0.0], &[reward], &[0.0], &[Status::Running]));
+            }
+            let mut sums = [sum];
+            scale.apply(&mut sums, 200);
+            assert!((sums[0] - expected).abs() < 1e-3, "{sums:?}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 use tallow_core::{Error, Seed, Spaces, VecEnv, check};
 use tallow_models::{Architecture, Backend, Init, Modules, Network, Result, Weights};
+use tallow_replay::NStepQueue;
 
 use crate::memory::Memory;
 
@@ -22,6 +23,8 @@ pub struct Setup {
     /// Weights to start from, until a network takes them.
     weights: Vec<Weights>,
     pub(crate) memory: Memory,
+    /// The frames that a step adds to a buffer of images.
+    pub(crate) new_frames: f64,
 }
 
 impl Setup {
@@ -34,7 +37,18 @@ impl Setup {
     pub fn for_spaces(spaces: &Spaces, lanes: usize, seed: u64) -> Self {
         let (backend, modules, networks, chains, weights) = Default::default();
         let memory = Memory::new(&spaces.obs, lanes);
-        Self { spaces: spaces.clone(), lanes, seed: Seed(seed), backend, modules, networks, chains, weights, memory }
+        Self {
+            spaces: spaces.clone(),
+            lanes,
+            seed: Seed(seed),
+            backend,
+            modules,
+            networks,
+            chains,
+            weights,
+            memory,
+            new_frames: 1.0,
+        }
     }
 
     /// Runs the networks on `backend`.
@@ -45,6 +59,28 @@ impl Setup {
     /// Uses these modules in place of the chains that they name.
     pub fn with_modules(self, modules: Modules) -> Self {
         Self { modules, ..self }
+    }
+
+    /// Plays `env` at random for a moment, to find how much room its images need in a buffer.
+    ///
+    /// Otherwise each step is taken to add one frame, as it does to a stack of consecutive ones.
+    pub fn measure_images(&mut self, env: &mut dyn VecEnv) -> Result<()> {
+        const STEPS: usize = 200;
+        let (lanes, space, mut rng) = (env.lanes(), &self.spaces.action, self.seed.stream("measuring").rng());
+        let (mut queue, mut actions) =
+            (NStepQueue::new(&self.spaces, lanes, 1, 1.0)?, vec![0.0; lanes * space.width()]);
+        let rounds = (STEPS / lanes).max(2);
+        let mut play = |rounds| {
+            for _ in 0..rounds {
+                space.draw(&mut rng, &mut actions);
+                space.scale_from_unit(&mut actions);
+                queue.push(&env.step(&actions)?)?;
+            }
+            Ok::<_, Error>(queue.frames())
+        };
+        let (first, last) = (play(1)?, play(rounds)?);
+        self.new_frames = (last - first) as f64 / (rounds * lanes) as f64;
+        Ok(())
     }
 
     /// Starts the network whose first branch has the same name from these `weights`, such as a policy's.

@@ -8,6 +8,8 @@ use std::process::ExitCode;
 use clap::Parser;
 use tallow_cli::Error;
 
+use crate::commands::terminal::{INTERRUPTED, say};
+
 /// Deep reinforcement learning in Rust.
 #[derive(Parser)]
 #[command(name = "tallow", version)]
@@ -43,15 +45,18 @@ fn main() -> ExitCode {
         if error.downcast_ref::<std::io::Error>().is_some_and(|cause| cause.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        eprintln!("error: {error}");
-        ExitCode::from(if error.downcast_ref().is_some_and(is_wrong_call) { 2 } else { 1 })
+        say(format_args!("error: {error}"));
+        ExitCode::from(error.downcast_ref().map_or(1, exit_status))
     })
 }
 
-fn is_wrong_call(error: &Error) -> bool {
+fn exit_status(error: &Error) -> u8 {
     match error {
-        Error::File { cause, .. } => is_wrong_call(cause),
-        Error::Io(cause) => cause.kind() == ErrorKind::NotFound,
-        _ => matches!(error, Error::Setting(_)),
+        Error::File { cause, .. } => exit_status(cause),
+        Error::Step { cause, .. } if matches!(**cause, Error::Interrupted) => INTERRUPTED,
+        Error::Interrupted => INTERRUPTED,
+        Error::Io(cause) if cause.kind() == ErrorKind::NotFound => 2,
+        Error::Setting(_) => 2,
+        _ => 1,
     }
 }

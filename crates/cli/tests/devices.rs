@@ -16,15 +16,19 @@ fn device() -> Backend {
     }
 }
 
-/// Small networks and batches, and `changes` where the algorithm has those settings.
+/// Small networks and batches, and `changes`.
 fn quick<A: Algorithm>(spaces: &Spaces, changes: Value) -> A {
     let mut settings = serde_json::to_value(A::for_spaces(spaces)).unwrap();
     let quick = json!({
         "net_arch": [16], "learning_rate": 0.004, "buffer_size": 5_000, "learning_starts": 500, "target_update_interval": 1, "train_freq": 1,
         "initial_ent_coef": 0.05, "gamma": 0.9, "n_epochs": 2,
     });
-    for (key, value) in [&quick, &changes].into_iter().flat_map(|table| table.as_object().unwrap()) {
+    for (key, value) in quick.as_object().unwrap() {
+        assert!(tallow_cli::ALGORITHMS.iter().any(|entry| entry.schema()["properties"].get(key).is_some()), "{key}");
         settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone());
+    }
+    for (key, value) in changes.as_object().unwrap() {
+        *settings.get_mut(key).expect(key) = value.clone();
     }
     for key in ["batch_size", "n_steps"] {
         settings.get_mut(key).filter(|size| size.as_u64() > Some(32)).into_iter().for_each(|size| *size = 32.into());
@@ -35,11 +39,16 @@ fn quick<A: Algorithm>(spaces: &Spaces, changes: Value) -> A {
 /// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
 fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
     let (settings, folder) = (quick::<A>(&make().spaces(), json!({})), tempfile::tempdir().unwrap());
-    for (backend, steps) in [(device(), steps), (Backend::cpu(), steps + 4), (device(), steps + 8)] {
+    for (backend, taken, steps) in
+        [(device(), 0, steps), (Backend::cpu(), steps, steps + 4), (device(), steps + 4, steps + 8)]
+    {
         let env = Serial::new(4, &make).unwrap();
         let agent = settings.build(Setup::new(&env, 0).with_backend(backend)).unwrap();
         let trainer = Trainer::new(env, agent, RunSettings::new(steps, 0)).unwrap();
-        trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap().train().unwrap();
+        let mut trainer = trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap();
+        trainer.restore().unwrap();
+        assert_eq!(trainer.progress().env_steps, taken);
+        trainer.train().unwrap();
     }
     let mut policy = PolicyFile::open(folder.path().join(RunFolder::POLICY)).unwrap().policy;
     let score = evaluate(&mut policy, &mut Serial::new(10, make).unwrap(), 100, Seed(1)).unwrap().mean_return;
@@ -105,7 +114,9 @@ fn replayed_updates_equal_eager_ones() {
         assert_replays_exactly::<SacSettings, _>(Probe::delayed, changes());
         assert_replays_exactly::<SacSettings, _>(continuous, changes());
         assert_replays_exactly::<SacVSettings, _>(continuous, changes());
-        assert_replays_exactly::<Td3Settings, _>(continuous, changes());
+        let mut td3 = changes();
+        td3["policy_delay"] = td3.as_object_mut().unwrap().remove("target_update_interval").unwrap();
+        assert_replays_exactly::<Td3Settings, _>(continuous, td3);
     }
 
     let a2c = || json!({"learning_rate": "lin_0.004", "n_steps": 5, "ent_coef": 0.01});

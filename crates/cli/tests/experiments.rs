@@ -71,6 +71,10 @@ fn wrong_sweep_files_are_refused_before_any_work() {
         ("steps =", "gamma =", "not both"),
         ("steps =", "seed =", "`seeds`"),
         ("steps =", "env =", "`envs`"),
+        ("steps =", "step =", "`steps`"),
+        ("0.9]", "'high']", "`gamma` cannot be"),
+        ("Pole-v1", "Pol-v1", "`CartPole-v1`"),
+        ("max_episode_steps", "max_steps", "`max_episode_steps`"),
     ] {
         desk.write("sweep.toml", SWEEP.replacen(old, new, 1));
         desk.refuse(2, "sweep sweep.toml --out runs", cause);
@@ -108,7 +112,10 @@ fn a_report_groups_by_what_differs_and_keeps_names_as_text() {
     let rows: Vec<_> =
         table.lines().skip(1).map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     assert_eq!(rows[0], "Mine-v0 dqn, replay=<script>alert(1)</script> 1 20 77.0 - - 2.0");
-    assert_eq!(rows[1], "Mine-v0 dqn, replay=rank 4 (+1 unfinished) (+1 repeated) 20 30.0 [-900.0, 900.0] - - 2.0");
+    assert_eq!(
+        rows[1],
+        "Mine-v0 dqn, replay=rank 4 (+1 unfinished) (+1 repeated) 20 30.0 (range -900.0 to 900.0) - - 2.0"
+    );
     let page = desk.text("report.html");
     assert!(
         !page.contains("<script")
@@ -116,7 +123,7 @@ fn a_report_groups_by_what_differs_and_keeps_names_as_text() {
             && page.contains("&lt;script&gt;")
             && page.contains("my/&lt;i&gt;tag")
     );
-    assert_eq!(page.matches("<svg").count(), 3);
+    assert!(page.matches("<svg").count() == 3 && !page.contains("95%"));
     desk.refuse(2, "report runs --out curve.svg --scalar rollout/ep_rew", "`rollout/ep_rew_mean`");
     desk.run("report runs --out curve.svg");
     assert!(desk.text("curve.svg").contains("&lt;script&gt;"));

@@ -20,9 +20,9 @@ fn a_run_leaves_its_files_and_its_policy_can_be_scored() {
     assert_eq!(logs["time/total_timesteps"], ["1000", "2000", "2500"]);
     assert_eq!(logs["rollout/exploration_rate"], ["0.04"; 3]);
     assert!(logs["train/loss"][0].is_empty() && !logs["train/action_gap"][2].is_empty());
-    let evaluations: Vec<f64> = logs["eval/mean_reward"].iter().map(|cell| cell.parse().unwrap()).collect();
-    assert!((summary["mean_return"].as_f64().unwrap() - evaluations[2]).abs() < 1e-4);
-    assert!((summary["best_return"].as_f64().unwrap() - evaluations.into_iter().fold(0.0, f64::max)).abs() < 1e-4);
+    let evaluations = logs["eval/mean_reward"].iter().map(|cell| cell.parse::<f64>().unwrap());
+    let (_, best_step) = evaluations.zip([1_000, 2_000, 2_500]).max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
+    assert_eq!(summary["best_env_steps"], best_step);
 
     let eval = |more| {
         serde_json::from_str::<serde_json::Value>(&desk.run(&format!("eval {run}/best.safetensors --json {more}")))
@@ -110,6 +110,7 @@ fn settings_are_layered_and_files_from_windows_are_read() {
 fn wrong_calls_name_their_cause_and_leave_nothing() {
     let desk = Desk::new();
     desk.write("broken.toml", "gamma = 0,9");
+    desk.write("empty.toml", "# to do");
     for (line, cause) in [
         ("dqm CartPole-v1", "nearest valid one is `dqn`"),
         ("PPO CartPole-v1", "nearest valid one is `ppo`"),
@@ -146,11 +147,13 @@ fn wrong_calls_name_their_cause_and_leave_nothing() {
         ("dqn CartPole-v1 --device tpu", "`device` cannot be"),
         ("dqn CartPole-v1 --config broken.toml", "line 1"),
         ("dqn CartPole-v1 --config absent.toml", "absent.toml"),
+        ("dqn CartPole-v1 --config empty.toml", "holds no settings"),
+        ("ppo CartPole-v1 --set use_sde=true", "unknown ppo setting `use_sde`\n"),
         ("dqn", "<ENV>"),
     ] {
         desk.refuse(2, &format!("train {line}"), cause);
     }
-    assert_eq!(desk.files(".").len(), 1);
+    assert_eq!(desk.files(".").len(), 2);
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod support;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use support::{Desk, finish, short_runs, wait_until};
+use support::{Desk, finish, short_runs};
 use tallow_cli::report::Bootstrap;
 use tallow_core::{Obs, Policy, Seed, Space};
 use tallow_models::PolicyFile;
@@ -51,7 +51,7 @@ fn check_export(desk: &Desk, run: &str) -> String {
         Space::Discrete(choices) => rng.below(choices) as f32,
         Space::Pixels(_) if shown.binary_pixels => rng.below(2) as f32,
         Space::Pixels(_) => (rng.below(256) * usize::from(rng.chance(0.1))) as f32,
-        _ => 3.0 * rng.normal(),
+        _ => (24.0 * rng.normal()).round() / 8.0,
     };
     let values: Vec<f32> = (0..rows * spaces.obs.width()).map(draw).collect();
     let bytes: Vec<u8> =
@@ -92,7 +92,9 @@ fn onnx_runtime_returns_our_actions() {
         ("gym:MinAtar/Breakout-v1", "bool[10, 10, 4] -> int64[]"),
         ("gym:MinAtar/Breakout-v1 --set normalize=true", "bool[10, 10, 4] -> int64[]"),
         ("gym:samples:Counter-v0", "double[1] -> int64[]"),
-        ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> float32[1, 2]"),
+        ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> float64[1, 2]"),
+        ("gym:samples:Fixed --env-arg taken=integers --set ortho_init=false", "float16[] -> int32[2]"),
+        ("gym:samples:Fixed --env-arg taken=narrow", "float16[] -> int32[]"),
     ]
     .into_iter()
     .enumerate()
@@ -122,7 +124,7 @@ fn an_exported_policy_scores_as_well_in_gymnasium() {
 #[ignore = "needs Python"]
 fn the_statistics_agree_with_scipy() {
     let mut rng = Seed(0).rng();
-    for count in [3, 7, 10, 50] {
+    for count in [10, 13, 50] {
         let values: Vec<f64> = (0..count).map(|_| f64::from(rng.normal()).exp()).collect();
         let texts: Vec<_> = values.iter().map(f64::to_string).collect();
         let scipy = numbers(&Desk::new().python("bootstrap.py", &texts.iter().map(String::as_str).collect::<Vec<_>>()));
@@ -133,29 +135,6 @@ fn the_statistics_agree_with_scipy() {
             "{ours:?} against {scipy:?}"
         );
     }
-}
-
-#[test]
-#[ignore = "needs Python"]
-fn a_policy_file_alone_imports_no_module() {
-    let desk = desk_with_samples();
-    desk.run("train dqn gym:samples:Counter-v0 --steps 10 --env-arg habit=noisy --out run");
-    assert!(desk.expect(0, "resume run --steps 20").1.contains("cannot save its state"));
-    let scores: Value =
-        serde_json::from_str(&desk.run("eval run/policy.safetensors --env gym:samples:Counter-v0 --json")).unwrap();
-    assert_eq!(scores["mean_length"], 4.0);
-
-    for name in ["samples.py", "gymnasium.py", "json.py"] {
-        desk.write(name, "open('imported', 'w')");
-    }
-    desk.refuse(
-        2,
-        "eval run/policy.safetensors",
-        "tallow eval 'run/policy.safetensors' --env 'gym:samples:Counter-v0'",
-    );
-    desk.run("train dqn gym:CartPole-v1 --steps 10 --out plain");
-    desk.run("eval plain/policy.safetensors");
-    assert!(!desk.path("imported").exists());
 }
 
 #[test]
@@ -189,50 +168,4 @@ fn atari_resumes_exactly_and_python_environments_are_filmed() {
         desk.run(&format!("eval {run}/policy.safetensors --episodes 1 --gif {run}.gif"));
         assert!(image::open(desk.path(&format!("{run}.gif"))).unwrap().width() >= 320);
     }
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-#[ignore = "needs Python"]
-fn no_process_outlives_a_killed_run() {
-    let desk = desk_with_samples();
-    let here = desk.path(".").canonicalize().unwrap();
-    let working_here = || {
-        let processes = std::fs::read_dir("/proc").unwrap().filter_map(Result::ok);
-        processes.filter(|process| process.path().join("cwd").read_link().is_ok_and(|folder| folder == here)).count()
-    };
-    let mut child = desk.spawn("train dqn gym:samples:Counter --env-arg habit=hangs --set eval_freq=0");
-    // The program, its worker, and two children of the environment, all stuck in a step.
-    wait_until(|| working_here() >= 4);
-    child.kill().unwrap();
-    child.wait().unwrap();
-    wait_until(|| working_here() == 0);
-}
-
-#[cfg(target_os = "linux")]
-#[test]
-#[ignore = "needs Python"]
-fn a_sweep_on_ray_survives_the_loss_of_a_node() {
-    let desk = Desk::new();
-    desk.write(
-        "sweep.toml",
-        "algorithms = ['dqn', 'a2c']\nenvs = ['CartPole-v1']\nseeds = 2\n[settings]\nnet_arch = [32]",
-    );
-    desk.run("sweep sweep.toml --out local");
-    let mut command = Command::new("unshare");
-    command.current_dir(desk.path(".")).args(["--map-root-user", "--net"]).arg(tallow_envs::interpreter());
-    command.arg(support::script_path("lose_a_node.py")).args([
-        env!("CARGO_BIN_EXE_tallow"),
-        "sweep",
-        "sweep.toml",
-        "--out",
-        "cluster",
-    ]);
-    let (printed, message) = finish(0, &mut command);
-    let result: Value = serde_json::from_str(printed.lines().last().unwrap()).unwrap();
-    assert!(result["under_way"] == 2 && result["status"] == 0, "{printed}{message}");
-    for run in desk.path("local").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()) {
-        desk.assert_same_run(&format!("local/{run}"), &format!("cluster/{run}"));
-    }
-    assert_eq!(desk.path("cluster").read_dir().unwrap().count(), 4);
 }

@@ -17,7 +17,17 @@ pub trait Policy: Send {
 
     /// The contents of a policy file that stands alone and names `env` as its environment.
     fn to_bytes(&self, _env: &EnvSpec) -> Result<Vec<u8>> {
-        Err(Error::Input("this policy cannot be saved, as it does not implement `Policy::to_bytes`".into()))
+        Err(Error::Unsupported("this policy cannot be saved, as it does not implement `Policy::to_bytes`".into()))
+    }
+
+    /// Whether it implements [`reopen`](Self::reopen).
+    fn can_reopen(&self) -> bool {
+        false
+    }
+
+    /// The policy of this kind whose file is `bytes`. It lets a run score its best policy once, at the end.
+    fn reopen(&self, _bytes: &[u8]) -> Result<Box<dyn Policy>> {
+        Err(Error::Unsupported("this policy does not implement `Policy::reopen`".into()))
     }
 
     /// As [`act`](Self::act), into a new vector.
@@ -54,6 +64,11 @@ pub trait Agent: Any + Persist + Send {
         self.update(progress)
     }
 
+    /// Runs after the last planned step, so that the agent can learn from what it has not yet used.
+    fn finish(&mut self, _progress: Progress) -> Result<()> {
+        Ok(())
+    }
+
     /// Treats each lane's last step as truncated, because the environment is being reset.
     fn truncate_episodes(&mut self) -> Result<()>;
 
@@ -84,6 +99,10 @@ impl Agent for Box<dyn Agent> {
 
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()> {
         (**self).learn(steps, progress)
+    }
+
+    fn finish(&mut self, progress: Progress) -> Result<()> {
+        (**self).finish(progress)
     }
 
     fn truncate_episodes(&mut self) -> Result<()> {

@@ -54,18 +54,24 @@ pub fn first_not_finite(values: &[f32]) -> Option<usize> {
     values.iter().position(|value| !value.is_finite())
 }
 
-/// The error for a `name` that is no valid `kind` of thing, with the nearest one that is.
+/// The error for a `name` that is no valid `kind` of thing, with a valid one that it nearly is, or else a few.
 #[doc(hidden)]
 pub fn unknown<'a>(kind: &str, name: &str, valid: impl IntoIterator<Item = &'a str>) -> Error {
-    let typed = name.to_lowercase();
+    const MOST_LISTED: usize = 12;
+    let (typed, valid) = (name.to_lowercase(), valid.into_iter().collect::<Vec<_>>());
     let likeness = |candidate: &str| {
         let candidate = candidate.to_lowercase();
-        strsim::jaro_winkler(&typed, &candidate) + strsim::sorensen_dice(&typed, &candidate)
+        let is_part = |part: &str, whole: &str| part.len() >= 4 && whole.contains(part);
+        let overlap = if is_part(&typed, &candidate) || is_part(&candidate, &typed) { 0.5 } else { 0.0 };
+        strsim::normalized_damerau_levenshtein(&typed, &candidate) + overlap
     };
     // Of equally near names, the first listed wins.
-    let nearest = valid.into_iter().min_by(|a, b| likeness(b).total_cmp(&likeness(a)));
-    Error::Setting(match nearest {
-        Some(nearest) => format!("unknown {kind} `{name}`; the nearest valid one is `{nearest}`"),
-        None => format!("unknown {kind} `{name}`; there are none to choose from"),
-    })
+    let nearest = valid.iter().min_by(|a, b| likeness(b).total_cmp(&likeness(a))).filter(|near| likeness(near) > 0.65);
+    let hint = match nearest {
+        Some(nearest) => format!("; the nearest valid one is `{nearest}`"),
+        None if valid.is_empty() => "; there are none to choose from".into(),
+        None if valid.len() <= MOST_LISTED => format!("; the valid ones are `{}`", valid.join("`, `")),
+        None => String::new(),
+    };
+    Error::Setting(format!("unknown {kind} `{}`{hint}", name.escape_debug()))
 }

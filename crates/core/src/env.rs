@@ -21,6 +21,11 @@ pub trait Env: Send + 'static {
     /// Writes every value of the current observation.
     fn observe(&self, obs: &mut [Self::Obs]);
 
+    /// The most steps in an episode, if there is such a limit.
+    fn episode_limit(&self) -> Option<u64> {
+        None
+    }
+
     /// What the environment looks like now, for films.
     fn draw(&self) -> Option<Picture> {
         None
@@ -110,17 +115,36 @@ impl Outcome {
 }
 
 /// The name and arguments from which an environment is made. Policy files carry one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
 pub struct EnvSpec {
     /// The name, such as `CartPole-v1`. Empty for an environment that has none.
     pub name: String,
     /// Arguments for its constructor.
     pub args: BTreeMap<String, serde_json::Value>,
+    /// The seed of Python's global generators while each copy is constructed.
+    pub seed: u64,
+    /// Whether Tallow may adapt a Python environment to learning, as by taking over its normalising wrappers.
+    pub adapt: bool,
+}
+
+impl Default for EnvSpec {
+    fn default() -> Self {
+        Self::named("")
+    }
 }
 
 impl EnvSpec {
     /// An environment without arguments.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), args: BTreeMap::new() }
+        Self { name: name.into(), args: BTreeMap::new(), seed: 0, adapt: true }
+    }
+
+    /// The same, with one more argument.
+    #[must_use]
+    pub fn with_arg(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        self.args.insert(key.into(), value.into());
+        self
     }
 }

@@ -20,6 +20,12 @@ pub enum Error {
     /// A policy or checkpoint is damaged, or was made for something else.
     #[error("{0}")]
     Format(String),
+    /// A part lacks an ability that it need not have.
+    #[error("{0}")]
+    Unsupported(String),
+    /// Work was given up, because the run was told to stop.
+    #[error("interrupted")]
+    Interrupted,
     /// Reading or writing failed.
     #[error(transparent)]
     Io(#[from] io::Error),

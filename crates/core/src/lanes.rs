@@ -76,6 +76,11 @@ impl Lanes {
         self.current.view_mut()
     }
 
+    /// A lane's episode so far.
+    pub fn episode(&self, lane: usize) -> Option<Episode> {
+        self.open.get(lane).copied()
+    }
+
     /// A lane's episode so far, and what it shows now.
     #[inline]
     pub fn lane_mut(&mut self, lane: usize) -> (&mut Episode, ObsMut<'_>) {

@@ -5,6 +5,7 @@ pub mod check;
 mod checksum;
 mod env;
 mod error;
+mod figure;
 mod lanes;
 mod metrics;
 #[doc(hidden)]
@@ -25,6 +26,9 @@ pub use env::{Action, Env, EnvSpec, Outcome, Status};
 #[doc(hidden)]
 pub use error::InFile;
 pub use error::{Error, Result};
+pub use figure::Figure;
+#[doc(hidden)]
+pub use figure::printable;
 pub use lanes::{Lanes, Played};
 pub use metrics::Metrics;
 pub use obs::{Element, Obs, ObsBuffer, ObsMut, Widths};

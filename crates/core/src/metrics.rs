@@ -38,3 +38,10 @@ impl Metrics {
         self.0.clear();
     }
 }
+
+impl FromIterator<(String, f64)> for Metrics {
+    /// The tags should differ.
+    fn from_iter<I: IntoIterator<Item = (String, f64)>>(scalars: I) -> Self {
+        Self(scalars.into_iter().collect())
+    }
+}

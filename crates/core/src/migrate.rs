@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// The version of what [`Persist::save`](crate::Persist::save) returned, if that does not say.
 pub(crate) const UNMARKED_VERSION: u32 = 1;
 
+/// The settings that a run's `config.toml` may lack, as TOML, with the values under which that run goes on as it was.
+pub const MISSING_SETTINGS: &str = "env_seed = 0\nadapt_env = false";
+
 /// Turns a record's bytes into JSON.
 pub(crate) type Upgrade = fn(&[u8]) -> Result<Vec<u8>>;
 
@@ -44,6 +47,9 @@ pub fn policy(version: u32, description: String) -> Result<String> {
         choices => json!({"values": {"choices": choices}}),
     };
     description.insert("head".into(), json!([factor]));
+    if let Some(Value::Object(env)) = description.get_mut("env") {
+        env.insert("adapt".into(), false.into());
+    }
     Ok(Value::from(description).to_string())
 }
 

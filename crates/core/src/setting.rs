@@ -29,11 +29,13 @@ impl Schedule {
         value
     }
 
-    /// The value at this point of a run.
+    /// The value for learning from the latest steps: that from before they were taken, so it is never 0.
     pub fn at(self, progress: Progress) -> f64 {
         match self {
             Self::Constant(value) => value,
-            Self::Linear(value) => value * (1.0 - progress.fraction()),
+            Self::Linear(value) => {
+                value * (1.0 - progress.previous_steps as f64 / progress.total_steps.max(1) as f64).max(0.0)
+            }
         }
     }
 }

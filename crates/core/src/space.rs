@@ -97,7 +97,9 @@ impl Space {
                 // From this size on every float is whole, so adding it rounds. Unlike a cast, that vectorises.
                 const WHOLE: f32 = 8_388_608.0;
                 let is_whole = |index: f32| (index + WHOLE - WHOLE == index) | (index >= WHOLE);
-                values.iter().fold(true, |all, &index| all & (index >= 0.0) & (index < *choices as f32) & is_whole(index))
+                values
+                    .iter()
+                    .fold(true, |all, &index| all & (index >= 0.0) & (index < *choices as f32) & is_whole(index))
             }
             Self::Continuous { low, high } => {
                 values.len().is_multiple_of(low.len())
@@ -148,10 +150,12 @@ impl Space {
     }
 }
 
+/// The alternate form, `{:#}`, shows a few bounds.
 impl fmt::Display for Space {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Discrete(choices) => write!(f, "discrete({choices})"),
+            Self::Continuous { low, high } if f.alternate() && low.len() <= 32 => write!(f, "{low:?} to {high:?}"),
             Self::Continuous { low, .. } => write!(f, "continuous({})", low.len()),
             Self::Pixels(Pixels { frames, height, width, channels }) => {
                 write!(f, "pixels({frames}×{height}×{width}×{channels})")
@@ -192,6 +196,17 @@ pub struct Presentation {
     pub action_shape: Option<Vec<usize>>,
     /// The number of the first discrete action.
     pub action_start: i64,
+    /// NumPy's name for the type of an action's values.
+    pub action_dtype: Option<String>,
+    /// The normalising wrapper whose job Tallow has taken over, and must do.
+    pub normalized_by: Option<String>,
+}
+
+impl Presentation {
+    /// Whether the environment takes only whole numbers, even from a continuous space.
+    pub fn rounds_actions(&self) -> bool {
+        self.action_dtype.as_ref().is_some_and(|dtype| !dtype.starts_with("float"))
+    }
 }
 
 impl Spaces {
@@ -240,13 +255,27 @@ impl fmt::Display for Spaces {
 
 /// Bounds are stored as text, since JSON has no infinity.
 mod bounds {
-    use serde::{Deserialize, Deserializer, Serializer, de};
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    struct Bound(f32);
+
+    impl Serialize for Bound {
+        fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+            serializer.collect_str(&format_args!("{:?}", self.0))
+        }
+    }
+
+    impl<'de> Deserialize<'de> for Bound {
+        fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+            String::deserialize(deserializer)?.parse().map(Self).map_err(de::Error::custom)
+        }
+    }
 
     pub fn serialize<S: Serializer>(bounds: &[f32], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_seq(bounds.iter().map(|bound| format!("{bound:?}")))
+        serializer.collect_seq(bounds.iter().copied().map(Bound))
     }
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<f32>, D::Error> {
-        Vec::<String>::deserialize(deserializer)?.iter().map(|text| text.parse().map_err(de::Error::custom)).collect()
+        Ok(Vec::<Bound>::deserialize(deserializer)?.into_iter().map(|Bound(bound)| bound).collect())
     }
 }

@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Archive, Error, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
@@ -24,12 +27,30 @@ pub trait VecEnv: Send {
     /// The result must report finished episodes, through [`Steps::with_episodes`].
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>>;
 
+    /// The most steps in an episode, if there is such a limit.
+    fn episode_limit(&self) -> Option<u64> {
+        None
+    }
+
+    /// A lane's episode so far, as it is scored.
+    fn open_episode(&self, _lane: usize) -> Option<Episode> {
+        None
+    }
+
+    /// Says that nobody looks at this lane until the next [`reset`](Self::reset), so a slow simulator may skip it.
+    fn rest(&mut self, _lane: usize) -> Result<()> {
+        Ok(())
+    }
+
+    /// Once `flag` is set, a call that hangs may give up with [`Error::Interrupted`].
+    fn interrupt_by(&mut self, _flag: &Arc<AtomicBool>) {}
+
     /// What the first lane looks like now, for films.
     fn draw(&mut self) -> Result<Option<Picture>> {
         Ok(None)
     }
 
-    /// The state that a checkpoint keeps. Without it, a resumed run starts new episodes.
+    /// The state that a checkpoint keeps. If there is none, before saving or after restoring, new episodes start.
     fn saved_state(&mut self) -> Option<&mut dyn Persist> {
         None
     }
@@ -54,6 +75,22 @@ impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
 
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
         (**self).step(actions)
+    }
+
+    fn episode_limit(&self) -> Option<u64> {
+        (**self).episode_limit()
+    }
+
+    fn open_episode(&self, lane: usize) -> Option<Episode> {
+        (**self).open_episode(lane)
+    }
+
+    fn rest(&mut self, lane: usize) -> Result<()> {
+        (**self).rest(lane)
+    }
+
+    fn interrupt_by(&mut self, flag: &Arc<AtomicBool>) {
+        (**self).interrupt_by(flag);
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

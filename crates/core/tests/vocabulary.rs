@@ -110,7 +110,8 @@ fn only_the_last_update_before_a_report_is_logged() {
 fn schedules_read_as_rl_zoo_writes_them() {
     let read = |text| toml::from_str::<BTreeMap<String, Schedule>>(text).map(|table| table["x"]);
     let mut progress = Progress::start(100);
-    progress.advance(25);
+    // The rate is that at the start of the last step, so the update after a run's final step still has one.
+    [25, 4].into_iter().for_each(|steps| progress.advance(steps));
     assert_eq!(read("x = 'lin_4e-3'").unwrap().at(progress), 3e-3);
     assert_eq!(read("x = 2").unwrap().at(progress), 2.0);
     assert!(read("x = 'linear'").is_err());

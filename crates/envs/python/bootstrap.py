@@ -1,4 +1,7 @@
-"""The first code that a worker runs: it takes the pipes for itself, and reads its other modules from them."""
+"""The first code that a worker runs: it takes the pipes for itself, and reads its other modules from them.
+
+Any Python 3 must be able to run this file, so that an old one is refused by its version.
+"""
 
 import sys
 
@@ -9,6 +12,7 @@ import importlib.abc  # noqa: E402
 import importlib.util  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
+import struct  # noqa: E402
 import types  # noqa: E402
 
 # From here on, whatever an environment prints goes to standard error, and it reads an empty input.
@@ -17,18 +21,26 @@ os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 sys.stdout.flush()
 sys.stdout = sys.stderr
-sources: dict[str, str] = json.loads(requests.readline())
+sources = json.loads(requests.readline())
+replies.write(b"\0tallow-worker\n")
+
+if sys.hexversion < 0x030A0000:
+    versions = (sys.executable, sys.version.split()[0])
+    refusal = "{} is Python {}; set TALLOW_PYTHON to Python 3.10 or later".format(*versions).encode()
+    replies.write(struct.pack("<cQ", b"?", len(refusal)) + refusal)
+    replies.flush()
+    sys.exit()
 
 
 class Sources(importlib.abc.InspectLoader, importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, *_: object, **__: object) -> importlib.machinery.ModuleSpec | None:
+    def find_spec(self, name: str, *_: object, **__: object) -> "importlib.machinery.ModuleSpec | None":
         return importlib.util.spec_from_loader(name, self, is_package=False) if name in sources else None
 
     def get_source(self, name: str) -> str:
-        return sources[name]
+        return str(sources[name])
 
     def get_code(self, name: str) -> types.CodeType:
-        return compile(sources[name], f"<{name}>", "exec")
+        return compile(self.get_source(name), "<" + name + ">", "exec")
 
 
 sys.meta_path.insert(0, Sources())

@@ -8,7 +8,9 @@ import ale_py
 import cv2
 import numpy as np
 from ale_py import roms
-from tallow_lane import OVER, TERMINATED, TRUNCATED, Refusal, unknown
+from tallow_lane import OVER, TERMINATED, TRUNCATED, Json, Refusal, unknown
+
+ALE_VERSION = tuple(map(int, ale_py.__version__.split(".")[:2]))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +57,12 @@ def read_settings(args: dict[str, Any]) -> Settings:
     return Settings(**checked)
 
 
+def make_lane(env: Json, *_: object) -> "AtariLane":
+    if ALE_VERSION < (0, 9):
+        raise Refusal(f"ale-py {ale_py.__version__} is too old; version 0.9 or later comes with the games")
+    return AtariLane(env["name"].removeprefix("atari:"), env["args"])
+
+
 class AtariLane:
     def __init__(self, game: str, args: dict[str, Any]) -> None:
         self.settings = settings = read_settings(args)
@@ -81,8 +89,16 @@ class AtariLane:
         self.grab = self.ale.getScreenGrayscale if settings.grayscale else self.ale.getScreenRGB
         side, channels = settings.screen_size, 1 if settings.grayscale else 3
         pixels = {"frames": settings.frame_stack, "height": side, "width": side, "channels": channels}
-        spaces = {"obs": {"pixels": pixels}, "action": {"discrete": len(self.actions)}}
-        self.description = {"spaces": spaces, "sends_newest_frame": True, "saves_state": True}
+        self.spaces = {"obs": {"pixels": pixels}, "action": {"discrete": len(self.actions)}}
+        self.fires = settings.fire_reset and ale_py.Action.FIRE in self.ale.getMinimalActionSet()
+
+    def describe(self) -> Json:
+        limit = -(-self.settings.max_episode_frames // self.settings.frame_skip)
+        return {"spaces": self.spaces, "sends_newest_frame": True, "saves_state": True, "episode_limit": limit}
+
+    def serve(self) -> int:
+        """Presses FIRE, which some games wait for at the start of each life."""
+        return self.play(self.actions.index(ale_py.Action.FIRE)) if self.fires else 0
 
     def play(self, action: int) -> int:
         """Holds an action for `frame_skip` frames, and keeps the screen before the last."""
@@ -104,7 +120,7 @@ class AtariLane:
         side = self.settings.screen_size
         return bytes(cv2.resize(screen, (side, side), interpolation=cv2.INTER_AREA))
 
-    def reset(self, seed: int | None) -> bytes:
+    def reset(self, seed: int | None, is_alone: bool) -> bytes:
         if seed is not None:
             self.random.seed(seed)
             self.ale.restoreState(self.powered_on)
@@ -112,20 +128,21 @@ class AtariLane:
         self.held, self.frames = 0, self.random.randint(min(1, self.settings.noop_max), self.settings.noop_max)
         for _ in range(self.frames):
             self.ale.act(ale_py.Action.NOOP)
-        fires = self.settings.fire_reset and ale_py.Action.FIRE in self.ale.getMinimalActionSet()
-        if fires:
-            self.play(self.actions.index(ale_py.Action.FIRE))
+        self.serve()
         if self.ale.game_over():
             self.ale.reset_game()
-        return self.frame(pooled=fires)
+        return self.frame(pooled=self.fires)
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
         lives = self.ale.lives()
         reward, flags = self.play(int(action[0])), 0
+        if 0 < self.ale.lives() < lives and not self.ale.game_over():
+            flags = TERMINATED if self.settings.terminal_on_life_loss else 0
+            if self.fires:
+                # The button must be let go first, and a game may not listen in the frames just after a loss.
+                reward += self.play(0) + self.serve()
         if self.ale.game_over():
             flags = TERMINATED | OVER
-        elif self.settings.terminal_on_life_loss and 0 < self.ale.lives() < lives:
-            flags = TERMINATED
         if self.frames >= self.settings.max_episode_frames:
             flags |= TRUNCATED | OVER
         return (
@@ -135,18 +152,20 @@ class AtariLane:
             flags,
         )
 
-    def save(self) -> Any:
-        return [
-            self.ale.cloneState(include_rng=True).serialize().hex(),
-            self.random.getstate()[1],
-            self.held,
-            self.frames,
-        ]
+    def random_action(self, generator: random.Random) -> Any:
+        return [generator.randrange(len(self.actions))]
 
-    def restore(self, state: Any) -> None:
+    def save(self) -> Any:
+        state = self.ale.cloneState(include_rng=True)
+        # Before version 0.12, `serialize` takes the state's bytes for text.
+        emulator = state.serialize() if ALE_VERSION >= (0, 12) else state.__getstate__()[0]
+        return [emulator.hex(), self.random.getstate()[1], self.held, self.frames]
+
+    def restore(self, state: Any, is_alone: bool) -> bytes:
         emulator, words, self.held, self.frames = state
         self.ale.restoreState(ale_py.ALEState(bytes.fromhex(emulator)))
         self.random.setstate((self.random.VERSION, tuple(words), None))
+        return b""
 
     def render(self) -> Any:
         return self.ale.getScreenRGB()

@@ -1,109 +1,131 @@
 """A Gymnasium environment as a lane."""
 
 import contextlib
-import importlib
-import importlib.metadata
+import copy
 import inspect
-import os
+import random
 import sys
 from typing import Any
 
 import gymnasium
 import numpy as np
 import tallow_spaces
-from tallow_lane import OVER, TERMINATED, TRUNCATED, Refusal, unknown
+import tallow_wrappers
+from tallow_find import Recipe
+from tallow_generators import Generators, seed_globals, without_entropy
+from tallow_lane import OVER, TERMINATED, TRUNCATED, Json, Refusal
+
+STEP_RULE = "step() must return (observation, reward, terminated, truncated, info), as in Gymnasium"
+SEQUENCES, NUMBERS = (tuple, list), (float, int)
 
 
-def is_registered(env_id: str) -> bool:
-    return any(env_id in (known, known.rpartition("-v")[0]) for known in gymnasium.registry)
+def as_flag(name: str, value: Any) -> bool:
+    flag = np.asarray(False if value is None else value)
+    if flag.size != 1 or flag.dtype.kind not in "biuf" or flag.item() not in (0, 1):
+        raise TypeError(f"`{name}` must be true or false, but it is {value!r:.80}; {STEP_RULE}")
+    return bool(flag.item())
 
 
-def load_plugins() -> None:
-    """Installed packages announce their environments through entry points, which Gymnasium no longer loads."""
-    for entry in importlib.metadata.entry_points(group="gymnasium.envs"):
-        try:
-            register = entry.load()
-            if callable(register):
-                register()
-        except Exception as error:
-            print(f"warning: the Gymnasium plugin {entry.name} failed to load: {error!r}")
-    with contextlib.suppress(ImportError):
-        importlib.import_module("ale_py")
+def as_reward(value: Any) -> float:
+    reward = np.asarray(value)
+    if reward.size != 1 or reward.dtype.kind not in "biuf":
+        raise TypeError(f"the reward must be a single number, but it is {value!r:.80}; {STEP_RULE}")
+    return float(reward.item())
 
 
-def import_named(module_name: str) -> Any:
-    if module_name.endswith(".py") or not all(part.isidentifier() for part in module_name.replace("-", "_").split(".")):
-        raise Refusal(f"`{module_name}` is not a module's name; for envs/maze.py, write gym:envs.maze:NAME")
-    if os.getcwd() not in sys.path:
-        sys.path.insert(0, os.getcwd())
+def make_lane(env: Json, stored: Json | None, others: list["GymLane"]) -> "GymLane":
+    name = env["name"].removeprefix("gym:")
+    seed_globals(env["seed"])
+    recipe = Recipe(name, env["args"], stored)
+    # Again, since the first copy's module has only now been imported, and may have drawn or brought in PyTorch.
+    if env["adapt"]:
+        seed_globals(env["seed"])
     try:
-        return importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if not f"{module_name}.".startswith(f"{error.name}."):
-            raise
-        where = f"in {os.getcwd()}, on PYTHONPATH, or installed for {sys.executable}"
-        raise Refusal(f"no Python module `{module_name}` is {where}") from error
-
-
-def make(name: str, args: dict[str, Any]) -> Any:
-    module_name, _, env_id = name.rpartition(":")
-    members = vars(import_named(module_name)) if module_name else {}
-    if callable(factory := members.get(env_id)):
-        # Gymnasium's two usual arguments are applied from outside if the factory does not name them.
-        own_args, parameters = dict(args), inspect.signature(factory).parameters
-        limit = None if "max_episode_steps" in parameters else own_args.pop("max_episode_steps", None)
-        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-        mode = None if takes_any or "render_mode" in parameters else own_args.pop("render_mode", None)
-        env = factory(**own_args)
-        if mode is not None:
-            getattr(env, "unwrapped", env).render_mode = mode
-        return env if limit is None else gymnasium.wrappers.TimeLimit(env, limit)
-    if not is_registered(env_id):
-        load_plugins()
-    if not is_registered(env_id):
-        callables = [member for member, value in members.items() if callable(value)]
-        raise unknown("Gymnasium environment", env_id, [*gymnasium.registry, *callables])
-    return gymnasium.make(env_id, **{"disable_env_checker": True} | args)
+        with without_entropy(env["seed"]) if env["adapt"] else contextlib.nullcontext():
+            made = recipe.make(copy.deepcopy(recipe.args))
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise Refusal(f"{error} (for {sys.executable})") from error
+    if any(getattr(made, "unwrapped", made) is other.core for other in others):
+        raise Refusal(f"`{name}` returned the same environment twice; it must make a new one each time")
+    return GymLane(made, env["adapt"], recipe.notices)
 
 
 class GymLane:
-    instances: list[Any] = []
-
-    def __init__(self, name: str, args: dict[str, Any]) -> None:
-        try:
-            self.env = make(name, args)
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise Refusal(f"{error} (for {sys.executable})") from error
-        instance = getattr(self.env, "unwrapped", self.env)
-        if any(instance is other for other in self.instances):
-            raise Refusal(f"`{name}` returned the same environment twice; it must make a new one each time")
-        self.instances.append(instance)
+    def __init__(self, env: Any, adapts: bool, notices: list[str]) -> None:
+        self.env, self.normalized_by = tallow_wrappers.take_over_normalizing(env) if adapts else (env, None)
+        self.core, self.notices = getattr(env, "unwrapped", env), notices
         self.takes_seed = bool(inspect.signature(self.env.reset).parameters)
-        obs, obs_shown, self.encode = tallow_spaces.observations(self.env.observation_space)
-        action, action_shown, self.decode = tallow_spaces.actions(self.env.action_space)
-        self.description = {"spaces": {"obs": obs, "action": action, "presentation": obs_shown | action_shown}}
+        self.spaces = (self.env.observation_space, self.env.action_space)
+        self.observations = tallow_spaces.Observations(self.env.observation_space)
+        self.actions = tallow_spaces.Actions(self.env.action_space, adapts)
+        self.encode, self.decode = self.observations.encode, self.actions.decode
+        if isinstance(self.core, gymnasium.Env) and self.core._np_random is None:
+            self.core._np_random = np.random.default_rng(0)
+        self.generators, self.adapts = Generators(tallow_wrappers.layers(self.env)), adapts
+        # The episode's seed, and the generators' states before its reset.
+        self.start: tuple[int | None, list[Any]] = (None, [])
 
-    def reset(self, seed: int | None) -> bytes:
+    def describe(self) -> Json:
+        (obs, obs_shown), (action, action_shown) = self.observations.describe(), self.actions.describe()
+        shown = obs_shown | action_shown | {"normalized_by": self.normalized_by}
+        notices = list(self.notices)
+        if self.normalized_by:
+            notices.append(f"Tallow does the job of {self.normalized_by}, so the policy file holds the statistics")
+        if type(self.core).__name__ == "AtariEnv" and self.spaces[0].shape[:2] == (210, 160):
+            game = self.core._game.title().replace("_", "")
+            notices.append(
+                f"these are raw Atari frames; atari:{game} has the usual preprocessing, and learns far sooner"
+            )
+        return {
+            "spaces": {"obs": obs, "action": action, "presentation": shown},
+            "episode_limit": tallow_wrappers.episode_limit(self.env),
+            "notices": notices,
+        }
+
+    def reset(self, seed: int | None, is_alone: bool) -> bytes:
+        if seed is not None and self.adapts:
+            self.generators.reseed(seed)
+        self.start = (seed, self.generators.states(is_alone))
         result = self.env.reset(seed=seed) if self.takes_seed else self.env.reset()
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("reset() must return (observation, info), as in Gymnasium")
+        if seed is not None:
+            self.generators = Generators(tallow_wrappers.layers(self.env))
         return self.encode(result[0])
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
-        result = self.env.step(self.decode(action))
-        if not isinstance(result, tuple | list) or len(result) != 5 or result[1] is None:
-            raise TypeError("step() must return (observation, reward, terminated, truncated, info), as in Gymnasium")
+        try:
+            result = self.env.step(self.decode(action))
+        except ValueError as error:
+            if "values to unpack (expected 5" in str(error):
+                raise TypeError(STEP_RULE) from error
+            raise
+        if not isinstance(result, SEQUENCES) or len(result) != 5 or result[1] is None:
+            raise TypeError(STEP_RULE)
         obs, reward, terminated, truncated, _ = result
-        reward = reward if isinstance(reward, float) else float(np.asarray(reward).item())
-        return (
-            self.encode(obs),
-            reward,
-            reward,
-            TERMINATED | OVER if terminated else TRUNCATED | OVER if truncated else 0,
-        )
+        if not isinstance(reward, NUMBERS):
+            reward = as_reward(reward)
+        if type(terminated) is not bool:
+            terminated = bool(terminated) if type(terminated) is np.bool_ else as_flag("terminated", terminated)
+        if type(truncated) is not bool:
+            truncated = bool(truncated) if type(truncated) is np.bool_ else as_flag("truncated", truncated)
+        flags = TERMINATED | OVER if terminated else TRUNCATED | OVER if truncated else 0
+        return self.encode(obs), reward, reward, flags
+
+    def random_action(self, generator: random.Random) -> Any:
+        return self.actions.draw(generator)
+
+    def save(self) -> Any:
+        return self.start
+
+    def restore(self, state: Any, is_alone: bool) -> bytes:
+        seed, states = state
+        self.generators.restore(states, is_alone)
+        return self.reset(seed, is_alone)
 
     def render(self) -> Any:
         return self.env.render()
 
     def close(self) -> None:
-        self.env.close()
+        if hasattr(self.env, "close"):
+            self.env.close()

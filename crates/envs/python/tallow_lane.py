@@ -1,32 +1,46 @@
 """What the worker needs from one environment."""
 
 import difflib
+import random
 from collections.abc import Iterable
 from typing import Any, Protocol
 
 TERMINATED, TRUNCATED, OVER = 1, 2, 4
+Json = dict[str, Any]
 
 
 class Refusal(Exception):
     """A name, argument or space that cannot be used. It is reported without a traceback."""
 
 
-def unknown(kind: str, name: str, valid: Iterable[str]) -> Refusal:
+def unknown(kind: str, name: str, valid: Iterable[str], otherwise: str = "") -> Refusal:
+    """Offers a valid name only if `name` nearly is it."""
     by_lower_case = {candidate.lower(): candidate for candidate in valid}
-    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0)
-    hint = f"; the nearest valid one is `{by_lower_case[nearest[0]]}`" if nearest else ""
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)
+    hint = f"; the nearest valid one is `{by_lower_case[nearest[0]]}`" if nearest else otherwise
     return Refusal(f"unknown {kind} `{name}`{hint}")
 
 
 class Lane(Protocol):
-    """Observations are bytes: float32 values, or the newest frame of pixels."""
+    """Observations are bytes: float32 values, or the newest frame of pixels. An action is a row of float32."""
 
-    description: dict[str, Any]
+    # Whatever must be equal in all lanes.
+    spaces: object
 
-    def reset(self, seed: int | None) -> bytes: ...
+    def describe(self) -> Json: ...
+
+    def reset(self, seed: int | None, is_alone: bool) -> bytes:
+        """A lane that is alone in its process has the global generators to itself."""
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
         """The observation, the learner's reward, the reward as it is scored, and flags."""
+
+    def random_action(self, generator: random.Random) -> Any: ...
+
+    def save(self) -> Any: ...
+
+    def restore(self, state: Any, is_alone: bool) -> bytes:
+        """If the state is that of an episode's start, returns its first observation."""
 
     def render(self) -> Any: ...
 

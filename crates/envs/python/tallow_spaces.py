@@ -1,19 +1,29 @@
 """Gymnasium's spaces as Tallow's, with the conversions of their members."""
 
-from collections.abc import Callable
+import functools
+import random
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from tallow_lane import Refusal
+from tallow_lane import Json, Refusal
 
-Json = dict[str, Any]
+MAX_SIZE = 1 << 24
 
 
-def continuous(box: Any) -> Json:
-    with np.errstate(over="ignore"):
-        low, high = (np.asarray(bound, np.float32).ravel() for bound in (box.low, box.high))
-    return {"continuous": {"low": [str(bound) for bound in low], "high": [str(bound) for bound in high]}}
+def continuous(low: Any, high: Any) -> Json:
+    def texts(bounds: Any) -> Any:
+        with np.errstate(over="ignore"):
+            distinct, places = np.unique(np.asarray(bounds, np.float32).ravel(), return_inverse=True)
+        return np.array([str(bound) for bound in distinct], object)[places].tolist()
+
+    return {"continuous": {"low": texts(low), "high": texts(high)}}
+
+
+def require_size(role: str, space: Any) -> None:
+    if (size := spaces.flatdim(space)) > MAX_SIZE:
+        raise Refusal(f"the {role} space must have from 1 to {MAX_SIZE} values or choices, not {size}")
 
 
 def image_layout(box: Any) -> tuple[int, ...] | None:
@@ -41,9 +51,13 @@ def require_flat(space: Any) -> None:
 def checked(space: Any, obs: Any, name: str = "the observation") -> Any:
     """The observation, once it is known that no part of it would be taken for something else."""
     if isinstance(space, spaces.Dict):
+        if missing := [key for key in space.spaces if not isinstance(obs, Mapping) or key not in obs]:
+            raise ValueError(f"{name} lacks the key {missing[0]!r}, which its space has")
         return {key: checked(part, obs[key], f"{name}[{key!r}]") for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return [checked(part, each, f"{name}[{at}]") for at, (part, each) in enumerate(zip(space, obs, strict=True))]
+        if not isinstance(obs, tuple | list | np.ndarray) or len(obs) != len(space):
+            raise ValueError(f"{name} must have {len(space)} parts, as its space has")
+        return [checked(part, obs[at], f"{name}[{at}]") for at, part in enumerate(space.spaces)]
     values = np.asarray(obs)
     if values.shape != space.shape and values.squeeze().shape != tuple(size for size in space.shape if size != 1):
         raise ValueError(f"{name} has the shape {values.shape}, but its space has {space.shape}")
@@ -67,39 +81,90 @@ def as_pixels(values: Any, binary: bool) -> bytes:
     return bytes((values.astype(bool) * np.uint8(255) if binary else values.astype(np.uint8, copy=False)).tobytes())
 
 
-def observations(space: Any) -> tuple[Json, Json, Callable[[Any], bytes]]:
-    """Tallow's space, how the environment presents its members, and their conversion to bytes."""
-    require_flat(space)
-    if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return {"discrete": int(space.n)}, {"obs_start": start}, lambda obs: np.float32(obs - start).tobytes()
-    if not isinstance(space, spaces.Box | spaces.MultiBinary):
-        flat = continuous(spaces.flatten_space(space))
-        return flat, {}, lambda obs: np.asarray(spaces.flatten(space, checked(space, obs)), np.float32).tobytes()
+class Observations:
+    """Converts members of an observation space to bytes."""
 
-    box = space if isinstance(space, spaces.Box) else spaces.Box(0, 1, space.shape, np.int8)
-    layout, shown = image_layout(box), {"obs_shape": list(box.shape), "obs_dtype": np.dtype(box.dtype).name}
-    if layout is None:
-        return continuous(box), shown, lambda obs: checked(box, obs).astype(np.float32, copy=False).tobytes()
-    pixels = {"pixels": dict(zip(("frames", "height", "width", "channels"), layout, strict=True))}
-    binary = bool(box.high.max() <= 1)
-    return pixels, shown | {"binary_pixels": binary}, lambda obs: as_pixels(checked(box, obs), binary)
+    encode: Callable[[Any], bytes]
+
+    def __init__(self, space: Any) -> None:
+        require_flat(space)
+        require_size("observation", space)
+        self.space = box = spaces.Box(0, 1, space.shape, np.int8) if isinstance(space, spaces.MultiBinary) else space
+        self.layout = image_layout(box) if isinstance(box, spaces.Box) else None
+        if isinstance(space, spaces.Discrete):
+            start = int(space.start)
+            self.encode = lambda obs: np.float32(obs - start).tobytes()
+        elif not isinstance(box, spaces.Box):
+            self.encode = lambda obs: np.asarray(spaces.flatten(space, checked(space, obs)), np.float32).tobytes()
+        elif self.layout is None:
+            shape = box.shape
+            self.encode = lambda obs: (
+                (obs if type(obs) is np.ndarray and obs.shape == shape else checked(box, obs))
+                .astype(np.float32, copy=False)
+                .tobytes()
+            )
+        else:
+            self.binary = binary = bool(box.high.max() <= 1)
+            self.encode = lambda obs: as_pixels(checked(box, obs), binary)
+
+    def describe(self) -> tuple[Json, Json]:
+        """Tallow's space, and how the environment presents its members."""
+        space = self.space
+        if isinstance(space, spaces.Discrete):
+            return {"discrete": int(space.n)}, {"obs_start": int(space.start), "obs_dtype": space.dtype.name}
+        if not isinstance(space, spaces.Box):
+            flat: Any = spaces.flatten_space(space)
+            return continuous(flat.low, flat.high), {}
+        shown = {"obs_shape": list(space.shape), "obs_dtype": space.dtype.name}
+        if self.layout is None:
+            return continuous(space.low, space.high), shown
+        pixels = dict(zip(("frames", "height", "width", "channels"), self.layout, strict=True))
+        return {"pixels": pixels}, shown | {"binary_pixels": self.binary}
 
 
-def actions(space: Any) -> tuple[Json, Json, Callable[[Any], Any]]:
-    """Tallow's space, how the environment takes its members, and the conversion from a row of float32."""
-    if isinstance(space, spaces.Discrete):
-        start = int(space.start)
-        return {"discrete": int(space.n)}, {"action_start": start}, lambda row: np.int64(int(row[0]) + start)
-    if not isinstance(space, spaces.Box):
-        raise Refusal(f"the action space {type(space).__name__} is not supported; it must be Box or Discrete: {space}")
+class Actions:
+    """Converts rows of float32 to members of an action space."""
 
-    def convert(row: Any) -> Any:
+    decode: Callable[[Any], Any]
+
+    def __init__(self, space: Any, adapts: bool) -> None:
+        if not isinstance(space, spaces.Discrete | spaces.Box):
+            raise Refusal(
+                f"the action space {type(space).__name__} is not supported; it must be Box or Discrete: {space}"
+            )
+        require_size("action", space)
+        self.space = space
+        if isinstance(space, spaces.Discrete):
+            start, kind = int(space.start), space.dtype.type
+            member = functools.lru_cache(4096)(lambda index: kind(int(index) + start))
+            self.decode = lambda row: member(row.item())
+            return
+        with np.errstate(over="ignore"):
+            self.low, self.high = space.low.astype(np.float32), space.high.astype(np.float32)
+        if adapts:
+            # Rounded inward, the bounds keep an exported policy's actions inside a space of doubles.
+            low = np.where(self.low < space.low, np.nextafter(self.low, np.float32("inf")), self.low)
+            high = np.where(self.high > space.high, np.nextafter(self.high, np.float32("-inf")), self.high)
+            self.low, self.high = np.where(low <= high, low, self.low), np.where(low <= high, high, self.high)
+        self.decode = self.to_box
+
+    def to_box(self, row: Any) -> Any:
         # Each is a fresh array, since environments keep and change what they are given.
+        space: Any = self.space
         action = row.reshape(space.shape)
         if space.dtype == np.float32:
             return action.copy()
         rounded = action if np.issubdtype(space.dtype, np.floating) else action.round()
         return np.clip(rounded, space.low, space.high).astype(space.dtype)
 
-    return continuous(space), {"action_shape": list(space.shape)}, convert
+    def draw(self, generator: random.Random) -> Any:
+        if isinstance(self.space, spaces.Discrete):
+            return np.array([generator.randrange(self.space.n)], np.float32)
+        return np.array([*map(generator.uniform, self.low.ravel().tolist(), self.high.ravel().tolist())], np.float32)
+
+    def describe(self) -> tuple[Json, Json]:
+        """Tallow's space, and how the environment takes its members."""
+        space, shown = self.space, {"action_dtype": self.space.dtype.name}
+        if isinstance(space, spaces.Discrete):
+            return {"discrete": int(space.n)}, shown | {"action_start": int(space.start)}
+        return continuous(self.low, self.high), shown | {"action_shape": list(space.shape)}

@@ -1,66 +1,86 @@
-"""Steps some lanes on request. Each message is a kind (one byte), a length (four) and a payload."""
+"""Steps some lanes on request. Each message is a kind (one byte), a length (eight) and a payload."""
 
 import contextlib
+import hashlib
 import importlib
 import json
 import os
 import random
-import select
 import signal
 import struct
 import sys
-import threading
-import time
 import traceback
 from typing import Any, BinaryIO
 
 from tallow_lane import OVER, Lane, Refusal
 
-GREETING = b"\0tallow-worker\n"
-HEADER, STEP = struct.Struct("<cI"), struct.Struct("<fdB")
-GRACE_SECONDS = 2.0
+HEADER, STEP = struct.Struct("<cQ"), struct.Struct("<fdB")
 PACKAGES = {"gym": "gymnasium", "atari": "ale-py opencv-python-headless"}
 
 
 class Worker:
     def __init__(self) -> None:
         self.lanes: list[Lane] = []
+        # The lanes that are not stepped until the next reset.
+        self.resting: set[int] = set()
+        self.trial_actions: dict[int, random.Random] = {}
 
-    def make(self, payload: bytes) -> bytes:
-        request = json.loads(payload)
-        kind, _, name = request["name"].partition(":")
+    def load(self, payload: bytes) -> bytes:
+        kind = payload.decode().partition(":")[0]
         try:
-            module = importlib.import_module(f"tallow_{kind}")
+            self.kind: Any = importlib.import_module(f"tallow_{kind}")
         except ModuleNotFoundError as error:
             command = f"{sys.executable} -m pip install {PACKAGES[kind]}"
             raise Refusal(f"Python has no module `{error.name}`; install it with: {command}") from error
         self.numpy: Any = importlib.import_module("numpy")
-        make_lane = module.GymLane if kind == "gym" else module.AtariLane
-        self.seed_globals(0)
-        self.lanes.extend(make_lane(name, json.loads(payload)["args"]) for _ in range(request["lanes"]))
-        if any(lane.description != self.lanes[0].description for lane in self.lanes):
-            raise Refusal("the lanes of a vector environment must have the same spaces")
-        return json.dumps(self.lanes[0].description).encode()
+        self.generators: Any = importlib.import_module("tallow_generators")
+        return b""
 
-    def seed_globals(self, seed: int) -> None:
-        """Many environments draw from these generators instead of their own."""
-        random.seed(seed)
-        self.numpy.random.seed(seed)
+    def make(self, payload: bytes) -> bytes:
+        request = json.loads(payload)
+        for _ in range(request["lanes"]):
+            self.lanes.append(self.kind.make_lane(request["env"], request["stored"], self.lanes))
+        if any(lane.spaces != self.lanes[0].spaces for lane in self.lanes[1:]):
+            raise Refusal("the lanes of a vector environment must have the same spaces")
+        return json.dumps(self.lanes[0].describe()).encode()
+
+    def trial(self, payload: bytes) -> bytes:
+        """Plays one lane at random, and returns a digest of all that came of it."""
+        request, digest = json.loads(payload), hashlib.blake2b()
+        index, seed = request["lane"], request["seed"]
+        lane = self.lanes[index]
+        if seed is not None:
+            self.generators.seed_globals(seed)
+            self.trial_actions[index] = random.Random(seed)
+        if request["resets"]:
+            digest.update(lane.reset(seed, False))
+        for _ in range(request["steps"]):
+            obs, reward, score, flags = lane.step(lane.random_action(self.trial_actions[index]))
+            digest.update(STEP.pack(reward, score, flags) + obs + (lane.reset(None, False) if flags & OVER else b""))
+        digest.update(self.generators.global_digest())
+        return digest.digest()
 
     def reset(self, payload: bytes) -> bytes:
         seeds = json.loads(payload)
-        self.seed_globals(seeds[0])
-        return b"".join(lane.reset(seed) for lane, seed in zip(self.lanes, seeds, strict=True))
+        self.generators.seed_globals(seeds[0])
+        self.resting.clear()
+        return b"".join(lane.reset(seed, len(seeds) == 1) for lane, seed in zip(self.lanes, seeds, strict=True))
 
     def step(self, payload: bytes) -> bytes:
-        parts, first_obs = [], []
-        actions = self.numpy.frombuffer(payload, "<f4").reshape(len(self.lanes), -1)
-        for lane, action in zip(self.lanes, actions, strict=True):
-            obs, reward, score, flags = lane.step(action)
-            parts += [STEP.pack(reward, score, flags), obs]
-            if flags & OVER:
-                first_obs.append(lane.reset(None))
+        """Each lane's step, and then the first observation of each new episode."""
+        parts, first_obs, lanes, resting = [], [], self.lanes, self.resting
+        actions = self.numpy.frombuffer(payload, "<f4").reshape(len(lanes), -1)
+        for index, lane in enumerate(lanes):
+            if index not in resting:
+                obs, reward, score, flags = lane.step(actions[index])
+                parts += [STEP.pack(reward, score, flags), obs]
+                if flags & OVER:
+                    first_obs.append(lane.reset(None, len(lanes) == 1))
         return b"".join(parts + first_obs)
+
+    def rest(self, payload: bytes) -> bytes:
+        self.resting.add(int(payload))
+        return b""
 
     def render(self, _: bytes) -> bytes:
         image = self.numpy.asarray(self.lanes[0].render())
@@ -72,38 +92,37 @@ class Worker:
         return struct.pack("<I", image.shape[1]) + bytes(pixels.astype("u1", order="C"))
 
     def save(self, payload: bytes) -> bytes:
-        lane: Any = self.lanes[int(payload)]
-        return json.dumps(lane.save()).encode()
+        return json.dumps(self.lanes[int(payload)].save(), default=lambda array: array.tolist()).encode()
 
     def restore(self, payload: bytes) -> bytes:
-        index, _, state = payload.partition(b" ")
-        lane: Any = self.lanes[int(index)]
-        lane.restore(json.loads(state))
+        """Restores a lane's state and plays some actions again. Returns their total score and the last observation."""
+        header, state, played = payload.split(b"\n", 2)
+        index, width = json.loads(header)
+        lane, total = self.lanes[index], 0.0
+        obs = lane.restore(json.loads(state), len(self.lanes) == 1)
+        for action in self.numpy.frombuffer(played, "<f4").reshape(-1, width):
+            obs, _, score, flags = lane.step(action)
+            total += score
+            if flags & OVER:
+                return b""
+        return struct.pack("<d", total) + bytes(obs)
+
+    def close(self, _: bytes = b"") -> bytes:
+        """Closes and drops each lane, whatever the others do."""
+        while self.lanes:
+            try:
+                self.lanes.pop(0).close()
+            except Exception as error:
+                with contextlib.suppress(OSError):
+                    print(f"error: the environment's close() failed\n{describe(error)}", file=sys.stderr)
         return b""
 
 
-def end_group() -> None:
-    """Ends this process, and any that its environments started. Tallow gives each worker its own group."""
-    if os.name == "posix" and os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
-    os._exit(0)
-
-
-def guard(requests: BinaryIO, replies: BinaryIO) -> None:
-    """Makes the worker's life follow its parent's, whatever its environments do."""
+def leave_signals_to_parent(requests: BinaryIO, replies: BinaryIO) -> None:
+    """The parent decides when to stop, after it has saved a checkpoint."""
     signals = (signal.SIGINT, signal.SIGTERM)
     for number in signals:
-        # The parent decides when to stop, after it has saved a checkpoint.
         signal.signal(number, lambda *_: None)
-    if os.name != "posix":
-        return
-
-    def await_hang_up() -> None:
-        poll = select.poll()
-        poll.register(requests, select.POLLHUP)
-        poll.poll()
-        time.sleep(GRACE_SECONDS)
-        end_group()
 
     def disown() -> None:
         # A forked child that held the pipes would hide this worker's death.
@@ -112,8 +131,8 @@ def guard(requests: BinaryIO, replies: BinaryIO) -> None:
         for number in signals:
             signal.signal(number, signal.SIG_DFL)
 
-    threading.Thread(target=await_hang_up, daemon=True).start()
-    os.register_at_fork(after_in_child=disown)
+    if os.name == "posix":
+        os.register_at_fork(after_in_child=disown)
 
 
 def describe(error: BaseException) -> str:
@@ -124,18 +143,22 @@ def describe(error: BaseException) -> str:
 
 
 def serve(requests: BinaryIO, replies: BinaryIO) -> None:
-    guard(requests, replies)
+    """Answers requests until there are no more, and then returns, so that the interpreter exits as it normally does."""
+    leave_signals_to_parent(requests, replies)
     worker = Worker()
     verbs = {
+        b"I": worker.load,
         b"M": worker.make,
+        b"T": worker.trial,
+        b"C": worker.close,
         b"R": worker.reset,
         b"S": worker.step,
+        b"Z": worker.rest,
         b"D": worker.render,
         b"V": worker.save,
         b"L": worker.restore,
     }
     with contextlib.suppress(BrokenPipeError):
-        replies.write(GREETING)
         while len(header := requests.read(HEADER.size)) == HEADER.size:
             verb, length = HEADER.unpack(header)
             try:
@@ -146,8 +169,4 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
                 kind, reply = b"!", describe(error).encode(errors="replace")
             replies.write(HEADER.pack(kind, len(reply)) + reply)
             replies.flush()
-    for lane in worker.lanes:
-        with contextlib.suppress(Exception):
-            lane.close()
-    sys.stderr.flush()
-    end_group()
+    worker.close()

@@ -113,5 +113,5 @@ impl<E: Env> Player<E> {
 }
 
 fn check_inside(space: &Space, obs: &[f32]) -> Result<()> {
-    if space.contains(obs) { Ok(()) } else { require(false, &format!("the observation {obs:?} is outside {space:?}")) }
+    if space.contains(obs) { Ok(()) } else { require(false, &format!("the observation {obs:?} is outside {space:#}")) }
 }

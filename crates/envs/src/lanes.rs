@@ -16,7 +16,7 @@ pub fn check_actions(spaces: &Spaces, lanes: usize, actions: &[f32]) -> Result<(
     }
     let stray = actions.chunks(spaces.action.width()).find(|action| !spaces.action.contains(action));
     Err(Error::Input(format!(
-        "the action {:?} is outside the action space {:?}",
+        "the action {:?} is outside the action space {:#}",
         stray.unwrap_or(actions),
         spaces.action
     )))

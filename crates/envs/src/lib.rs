@@ -4,6 +4,7 @@ mod catch;
 mod check;
 mod classic;
 mod lanes;
+mod maker;
 mod probe;
 mod python;
 mod registry;
@@ -15,11 +16,12 @@ pub use catch::Catch;
 pub use check::check_env;
 pub use classic::{Acrobot, CartPole, MountainCar, MountainCarContinuous, Pendulum};
 pub use lanes::MAX_LANES;
+pub use maker::{Copies, Maker, make};
 pub use probe::Probe;
 pub use python::PythonEnv;
 #[doc(hidden)]
 pub use python::interpreter;
-pub use registry::{make, names};
+pub use registry::names;
 pub use serial::Serial;
 pub use tallow_core::{
     self, Action, Archive, Color, Element, Env, EnvSpec, Episode, Error, Lanes, Obs, Outcome, Persist, Picture, Pixels,

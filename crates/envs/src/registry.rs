@@ -3,9 +3,7 @@
 use tallow_core::serde_json::Value;
 use tallow_core::{Env, EnvSpec, Error, Result, VecEnv, check};
 
-use crate::{
-    Acrobot, CartPole, Catch, MountainCar, MountainCarContinuous, Pendulum, PythonEnv, Serial, Threaded, TimeLimit,
-};
+use crate::{Acrobot, CartPole, Catch, MountainCar, MountainCarContinuous, Pendulum, Serial, Threaded, TimeLimit};
 
 /// With fewer lanes than this for a thread, handing them over costs more than stepping them.
 const LANES_PER_THREAD: usize = 2048;
@@ -31,16 +29,13 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     NATIVE.iter().map(|(name, _)| *name)
 }
 
-/// Makes `lanes` copies of a native, `gym:` or `atari:` environment, on up to `threads` threads or processes.
-///
-/// A native one has its time limit, which the argument `max_episode_steps` changes. `Pendulum-v1` also takes `g`.
-pub fn make(spec: &EnvSpec, lanes: usize, threads: usize) -> Result<Box<dyn VecEnv>> {
-    if PythonEnv::handles(&spec.name) {
-        return Ok(Box::new(PythonEnv::new(spec, lanes, threads)?));
-    }
+pub(crate) fn make(spec: &EnvSpec, lanes: usize, threads: usize) -> Result<Box<dyn VecEnv>> {
     let Some((_, maker)) = NATIVE.iter().find(|(name, _)| *name == spec.name) else {
         let unknown = check::unknown("environment", &spec.name, names());
-        let others = format!("write `gym:{}` for Gymnasium's, or use your own program for one in Rust", spec.name);
+        let others = format!(
+            "write `gym:{}` for Gymnasium's, or use your own program for one in Rust",
+            spec.name.escape_debug()
+        );
         return Err(Error::Setting(format!("{unknown}; or else {others}")));
     };
     maker(Request { spec, lanes, threads, known_arguments: Vec::new() })

@@ -94,6 +94,10 @@ impl<E: Env> VecEnv for Serial<E> {
         Ok(self.lanes.steps(actions))
     }
 
+    fn episode_limit(&self) -> Option<u64> {
+        self.copies[0].env.episode_limit()
+    }
+
     fn draw(&mut self) -> Result<Option<Picture>> {
         Ok(self.copies[0].env.draw())
     }

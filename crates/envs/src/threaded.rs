@@ -119,6 +119,10 @@ impl<E: Env> VecEnv for Threaded<E> {
         Ok(self.lanes.steps(actions))
     }
 
+    fn episode_limit(&self) -> Option<u64> {
+        self.shards[0].env.episode_limit()
+    }
+
     fn draw(&mut self) -> Result<Option<Picture>> {
         self.shards[0].env.draw()
     }

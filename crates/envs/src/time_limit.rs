@@ -38,6 +38,10 @@ impl<E: Env> Env for TimeLimit<E> {
         self.env.observe(obs);
     }
 
+    fn episode_limit(&self) -> Option<u64> {
+        Some(self.env.episode_limit().map_or(self.max_steps, |inner| inner.min(self.max_steps)))
+    }
+
     fn draw(&self) -> Option<Picture> {
         self.env.draw()
     }

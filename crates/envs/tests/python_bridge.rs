@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use tallow_envs::*;
 
 fn open(name: &str, args: Value, lanes: usize, workers: usize) -> Result<Box<dyn VecEnv>> {
-    let name = name.replace("samples:", "gym:tests.python_envs.samples:");
-    make(&EnvSpec { name, args: serde_json::from_value(args).unwrap() }, lanes, workers)
+    let mut spec = EnvSpec::named(name.replace("samples:", "gym:tests.python_envs.samples:"));
+    spec.args = serde_json::from_value(args).unwrap();
+    make(&spec, lanes, workers)
 }
 
 fn refusal(name: &str, args: Value) -> String {
-    open(name, args, 2, 1).err().unwrap().to_string()
+    open(name, args, 2, 1).err().expect(name).to_string()
 }
 
 #[test]
@@ -61,7 +62,7 @@ fn every_kind_of_observation_arrives() {
 #[test]
 #[ignore = "needs Python"]
 fn box_actions_are_legal_in_their_own_type() {
-    for (taken, action, sum) in [("doubles", [0.1, 0.3], 0.4), ("integers", [1.6, 5.0], 7.0)] {
+    for (taken, action, sum) in [("doubles", [0.125, 0.25], 0.375), ("integers", [1.6, 5.0], 7.0)] {
         assert_eq!(open("samples:Fixed", json!({"taken": taken}), 1, 1).unwrap().step(&action).unwrap().reward, [sum]);
     }
 }
@@ -76,7 +77,7 @@ fn refusals_name_their_cause() {
         ("samples:Fixed", json!({"shown": "faint image"}), "from 0.25 to 0.5"),
         ("samples:Fixed", json!({"shown": "blank image"}), "from nan"),
         ("samples:Fixed", json!({"shown": "stray part"}), "the observation['a'] is [4, 0]"),
-        ("samples:shared", json!({}), "the same environment twice"),
+        ("samples:Fixed", json!({"shown": "missing key"}), "lacks the key 'a'"),
         ("gym:./samples.py:Fixed", json!({}), "not a module's name"),
         ("samples:Fxied", json!({}), "`Fixed`"),
         ("samples:needs_a_package", json!({}), "-m pip install no_such_package"),
@@ -164,15 +165,30 @@ fn the_learner_sees_lives_and_clipped_rewards_but_the_log_sees_the_game() {
 
 #[test]
 #[ignore = "needs Python"]
-fn a_game_that_is_never_served_ends_after_108_000_frames() {
-    let mut env = open("atari:Breakout", json!({}), 1, 1).unwrap();
-    let (length, status) = loop {
-        let steps = env.step(&[0.0]).unwrap();
-        if let [game] = steps.episodes().unwrap() {
-            break (game.length, steps.status[0]);
+fn an_idle_player_is_served_each_life_unless_firing_is_off() {
+    for (args, lengths, lives, end) in [
+        (json!({}), 80..200, 5, Status::Terminated),
+        (json!({"terminal_on_life_loss": false}), 80..200, 1, Status::Terminated),
+        (json!({"fire_reset": false}), 26_990..27_001, 1, Status::Truncated),
+        // A game that is cut with lives left is truncated, and the next starts with all of them.
+        (json!({"max_episode_frames": 200}), 40..51, 2, Status::Truncated),
+    ] {
+        let mut env = open("atari:Breakout", args.clone(), 1, 1).unwrap();
+        for _ in 0..if lengths.end < 1_000 { 2 } else { 1 } {
+            let mut ends = Vec::new();
+            let length = loop {
+                let steps = env.step(&[0.0]).unwrap();
+                ends.extend(steps.status.iter().copied().filter(|status| status.ends_episode()));
+                if let [game] = steps.episodes().unwrap() {
+                    break game.length;
+                }
+            };
+            assert!(
+                lengths.contains(&length) && ends.len() == lives && ends[lives - 1] == end,
+                "{args}: {length}, {ends:?}"
+            );
         }
-    };
-    assert!((26_990..=27_000).contains(&length) && status == Status::Truncated, "{length}, {status:?}");
+    }
 }
 
 #[test]

@@ -73,8 +73,7 @@ fn illegal_actions_are_refused_before_any_lane_moves() {
 
 #[test]
 fn arguments_are_applied_and_misspellings_are_named() {
-    let spec =
-        |key: &str, value: f64| EnvSpec { name: "Pendulum-v1".into(), args: [(key.into(), value.into())].into() };
+    let spec = |key: &str, value: f64| EnvSpec::named("Pendulum-v1").with_arg(key, value);
     assert_eq!(make(&spec("max_episode_steps", 1.0), 1, 1).unwrap().step(&[0.0]).unwrap().status, [Status::Truncated]);
     let mut weightless = make(&spec("g", 0.0), 1, 1).unwrap();
     let steps = weightless.step(&[0.0]).unwrap();

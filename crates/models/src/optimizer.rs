@@ -262,6 +262,18 @@ fn no_gradient(variable: &Tensor) -> crate::Error {
 
 impl Persist for Optimizer {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
+        // The moments mean nothing under another rule, nor the weights in other layers.
+        let rule = match self.clock.rule {
+            Rule::Adam { .. } => "adam",
+            Rule::Rmsprop { .. } => "rmsprop",
+            Rule::RmspropTf { .. } => "rmsprop_tf",
+        };
+        archive.expect_description("optimizer", &rule.to_string())?;
+        for part in &self.parts {
+            if let Trainable::Network(network) = part {
+                archive.expect_description("trained network", network.architecture())?;
+            }
+        }
         let mut steps = self.steps();
         archive.value("optimizer steps", &mut steps)?;
         self.clock.steps.store(steps, Ordering::Relaxed);

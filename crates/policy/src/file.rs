@@ -20,7 +20,7 @@ impl PolicyFile {
     /// The version that is written, and the newest that can be read.
     pub const FORMAT_VERSION: u32 = tallow_core::FORMAT_VERSION;
     /// The size of the largest file that is opened.
-    pub const MAX_BYTES: u64 = 4 << 30;
+    pub const MAX_BYTES: u64 = format::MAX_BYTES;
 
     /// Reads a policy made of built-in layers.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {

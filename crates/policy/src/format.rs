@@ -49,6 +49,22 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
     Error::Format(format!("not a whole Tallow policy file ({cause})"))
 }
 
+/// The size of the largest file that is opened.
+pub const MAX_BYTES: u64 = 4 << 30;
+
+/// Refuses a policy whose file might be too large to open again.
+pub fn check_size(spaces: &Spaces, architecture: &Architecture, normalizes: bool) -> Result<()> {
+    // As text, a value's two bounds take up to 36 bytes, and its statistics 52.
+    let bounded = spaces.obs.widths().floats + spaces.action.width();
+    let text = 36.0 * bounded as f64 + if normalizes { 52.0 * spaces.obs.width() as f64 } else { 0.0 };
+    let bytes = text + 4.0 * architecture.layers().map(|layer| layer.parameters() as f64).sum::<f64>();
+    if bytes + MAX_HEADER_TEXT as f64 <= MAX_BYTES as f64 {
+        return Ok(());
+    }
+    let size = bytes / f64::from(1 << 30);
+    Err(Error::Setting(format!("the policy's file would take {size:.1} GiB, and the limit is 4; reduce `net_arch`")))
+}
+
 pub fn read(bytes: &[u8]) -> Result<Contents> {
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(malformed)?;
     let text = header.metadata().as_ref().and_then(|entries| entries.get(KEY));

@@ -21,6 +21,11 @@ pub trait Infer: Send + Sync {
     /// The network as it is now, which no training changes.
     fn snapshot(&self) -> Box<dyn Infer>;
 
+    /// A network of the same kind with other weights.
+    fn with_weights(&self, weights: Weights) -> Result<Box<dyn Infer>> {
+        BuiltIn.load(weights)
+    }
+
     /// Shares later passes between the threads of `pool`, if it can.
     fn use_pool(&mut self, _pool: Pool) {}
 }
@@ -100,6 +105,12 @@ impl Infer for Frozen {
 
     fn use_pool(&mut self, pool: Pool) {
         self.pool = pool;
+    }
+}
+
+impl Loader for Box<dyn Infer> {
+    fn load(&self, weights: Weights) -> Result<Box<dyn Infer>> {
+        self.with_weights(weights)
     }
 }
 

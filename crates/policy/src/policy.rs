@@ -4,7 +4,7 @@ use tallow_core::{EnvSpec, Error, Obs, Policy, Result, Rng, Spaces, check};
 use tallow_kernels::Pool;
 
 use crate::format::{self, Contents};
-use crate::{Encoder, Head, Infer, Weights, as_input};
+use crate::{Encoder, Head, Infer, PolicyFile, Weights, as_input};
 
 /// A policy that encodes observations, runs a network, and reads its action from the first branch.
 ///
@@ -43,6 +43,7 @@ impl NetworkPolicy {
         if architecture.inputs != spaces.obs.units() || architecture.side_inputs != 0 {
             return Err(Error::Setting(format!("the network's input does not fit {} observations", spaces.obs)));
         }
+        format::check_size(spaces, architecture, encoder.stats().is_some())?;
         Ok(Self { spaces: spaces.clone(), encoder, network, head, outputs, features: Vec::new() })
     }
 
@@ -88,6 +89,13 @@ impl NetworkPolicy {
         Ok(())
     }
 
+    fn to_env_units(&self, actions: &mut [f32]) {
+        self.spaces.action.scale_from_unit(actions);
+        if self.spaces.presentation.rounds_actions() {
+            actions.iter_mut().for_each(|action| *action = action.round_ties_even());
+        }
+    }
+
     fn run(&mut self, obs: Obs<'_>) -> Result<(&Head, ChunksExact<'_, f32>)> {
         self.spaces.check_obs("obs", obs, obs.len() / self.spaces.obs.width())?;
         if check::first_not_finite(obs.blocks().0).is_some() {
@@ -122,14 +130,22 @@ impl Policy for NetworkPolicy {
 
     fn act(&mut self, obs: Obs<'_>, actions: &mut [f32]) -> Result<()> {
         self.choose(obs, actions, Head::best)?;
-        self.spaces.action.scale_from_unit(actions);
+        self.to_env_units(actions);
         Ok(())
     }
 
     fn sample(&mut self, obs: Obs<'_>, rng: &mut Rng, actions: &mut [f32]) -> Result<()> {
         self.choose(obs, actions, |head, output, action| head.draw(output, rng, action))?;
-        self.spaces.action.scale_from_unit(actions);
+        self.to_env_units(actions);
         Ok(())
+    }
+
+    fn can_reopen(&self) -> bool {
+        true
+    }
+
+    fn reopen(&self, bytes: &[u8]) -> Result<Box<dyn Policy>> {
+        Ok(Box::new(PolicyFile::from_bytes(bytes, &self.network)?.policy))
     }
 
     fn to_bytes(&self, env: &EnvSpec) -> Result<Vec<u8>> {

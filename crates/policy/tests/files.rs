@@ -31,7 +31,7 @@ fn edited(bytes: &[u8], old: &str, new: &str) -> Vec<u8> {
 
 #[test]
 fn a_loaded_policy_acts_as_it_did_and_acting_leaves_it_alone() {
-    let (mut original, env) = (policy(), EnvSpec { name: "Mine-v0".into(), args: [("size".into(), 3.into())].into() });
+    let (mut original, env) = (policy(), EnvSpec::named("Mine-v0").with_arg("size", 3));
     let bytes = original.to_bytes(&env).unwrap();
     let mut file = open(&bytes).unwrap();
     let [expected, found] = [&mut original, &mut file.policy].map(|policy| {

@@ -45,6 +45,9 @@ fn main() -> Result<()> {
 
     for (cell, [left, right]) in q[..CELLS].iter().enumerate() {
         println!("cell {cell}: left {left:.2}, right {right:.2}");
+        // Two-step returns include the exploring steps, so values lie a little under the best policy's.
+        let best = 0.9_f32.powi((CELLS - 1 - cell) as i32);
+        assert!(right > left && (0.75 * best..=1.001 * best).contains(right));
     }
     Ok(())
 }

@@ -24,6 +24,10 @@ impl Frames {
         Self { frame_len, frames_per_slab, slabs: Vec::new(), references: Vec::new(), free: Vec::new() }
     }
 
+    pub fn count(&self) -> usize {
+        self.references.len() - self.free.len()
+    }
+
     /// Makes sure that the next `count` frames can be stored without failing.
     pub fn reserve(&mut self, count: usize) -> Result<()> {
         while self.free.len() + self.slabs.len() * self.frames_per_slab - self.references.len() < count {

@@ -92,6 +92,8 @@ impl Priorities {
         archive.ensure("highest priority", self.highest.is_finite() && self.highest > 0.0)?;
         match &mut self.order {
             Order::Proportional(tree) => {
+                archive.expect_description("priority_exponent", &self.exponent)?;
+                archive.expect_description("priority_epsilon", &self.epsilon)?;
                 tree.persist_first(len, archive)?;
                 archive.ensure("weights", len == 0 || tree.total() > 0.0)
             }

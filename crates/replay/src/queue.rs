@@ -92,6 +92,11 @@ impl NStepQueue {
         self.ready.is_empty()
     }
 
+    /// The number of distinct frames of images that it holds.
+    pub fn frames(&self) -> usize {
+        self.frames.as_ref().map_or(0, Frames::count)
+    }
+
     /// Adds one step of every lane. After an error the queue is as it was.
     pub fn push(&mut self, steps: &Steps<'_>) -> Result<()> {
         steps.validate(&self.spaces, self.lanes.len())?;
@@ -207,6 +212,7 @@ impl NStepQueue {
         self.spaces.expect_in(archive)?;
         archive.expect("lanes", &self.lanes.len())?;
         archive.expect("return horizon", &self.horizon)?;
+        archive.expect_description("gamma", &self.gamma)?;
         archive.value("transitions taken", &mut self.taken)?;
         archive.vec("finished transitions", &mut self.ready)?;
         archive.ensure("finished transitions", self.ready.len().is_multiple_of(layout.row()))?;

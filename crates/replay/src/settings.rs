@@ -83,6 +83,11 @@ impl ReplaySettings {
 
     /// About how many bytes a full buffer takes, if images follow one another in long episodes.
     pub fn estimated_bytes(&self, spaces: &Spaces) -> f64 {
+        self.estimated_bytes_with(spaces, 1.0)
+    }
+
+    /// The same, if each step brings this many `new_frames`, as [`NStepQueue::frames`](crate::NStepQueue::frames) can tell.
+    pub fn estimated_bytes_with(&self, spaces: &Spaces, new_frames: f64) -> f64 {
         let frame = if let Space::Pixels(pixels) = spaces.obs { pixels.frame_len() + 8 } else { 0 };
         let priority = match self.sampling {
             Sampling::Uniform => 0,
@@ -90,7 +95,7 @@ impl ReplaySettings {
             Sampling::Rank => 12,
         };
         let rows = self.capacity as f64 + 2.0 * self.lanes as f64 * self.n_steps as f64;
-        rows * (4 * Layout::new(spaces).row() + frame + priority) as f64
+        rows * ((4 * Layout::new(spaces).row() + priority) as f64 + new_frames * frame as f64)
     }
 
     /// Refuses values that are out of range.

@@ -1,8 +1,6 @@
 //! The checkpoint file: a signature, a format version, an [`Archive`] and a checksum.
 
-use std::fs::{self, File};
 use std::io::{BufReader, Read, Seek, SeekFrom, Write};
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tallow_core::{
@@ -10,7 +8,7 @@ use tallow_core::{
     verify_checksum,
 };
 
-use crate::write_atomically;
+use crate::RunFolder;
 
 const SIGNATURE: &[u8; 8] = b"TALLOWCK";
 const HEADER_BYTES: u64 = 12;
@@ -19,9 +17,8 @@ const HEADER_BYTES: u64 = 12;
 const WAIT_PER_COST: u32 = 100;
 const MIN_WAIT: Duration = Duration::from_secs(30);
 
-pub fn write(path: &Path, state: &mut dyn Persist) -> Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).in_file(path)?;
-    write_atomically(path, |file| {
+pub fn write(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
+    folder.replace(RunFolder::CHECKPOINT, |file| {
         let mut file = Sealer::new(file);
         file.write_all(SIGNATURE)?;
         file.write_all(&FORMAT_VERSION.to_le_bytes())?;
@@ -32,9 +29,9 @@ pub fn write(path: &Path, state: &mut dyn Persist) -> Result<()> {
 }
 
 /// Checks the whole file before it restores anything.
-pub fn read(path: &Path, state: &mut dyn Persist) -> Result<()> {
+pub fn read(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
     let mut attempt = || {
-        let file = File::open(path)?;
+        let file = folder.open(RunFolder::CHECKPOINT)?;
         let (len, mut file) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, file));
         let (mut signature, mut version) = ([0; 8], [0; 4]);
         let body = len.checked_sub(HEADER_BYTES + CHECKSUM_BYTES as u64);
@@ -51,7 +48,7 @@ pub fn read(path: &Path, state: &mut dyn Persist) -> Result<()> {
         state.persist(&mut archive)?;
         archive.finish()
     };
-    attempt().in_file(path)
+    attempt().in_file(folder.path().join(RunFolder::CHECKPOINT))
 }
 
 /// Decides when the next checkpoint is due.

@@ -1,17 +1,23 @@
 use std::fs::{self, File, TryLockError};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use tallow_core::{Error, InFile, Result};
 
 use crate::Summary;
+use crate::dir::{Access, Dir};
+
+const LOCK: &str = ".lock";
 
 /// The folder of one run, which no other process can use while this value lives.
+///
+/// If the folder is moved, its files go with it. Nothing is ever written to another that takes its name.
 #[derive(Debug)]
 pub struct RunFolder {
     path: PathBuf,
+    dir: Dir,
     /// The operating system releases the lock however the process ends.
-    _lock: File,
+    lock: File,
 }
 
 impl RunFolder {
@@ -52,23 +58,70 @@ impl RunFolder {
     pub fn open_or_create(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         fs::create_dir_all(path).in_file(path)?;
-        let lock = File::options().create(true).append(true).open(path.join(".lock")).in_file(path)?;
+        let dir = Dir::open(path).in_file(path)?;
+        let lock = dir.file(LOCK.as_ref(), Access::Extend).in_file(path)?;
         match lock.try_lock() {
-            Ok(()) => Ok(Self { path: path.into(), _lock: lock }),
+            Ok(()) => Ok(Self { path: path.into(), dir, lock }),
             Err(TryLockError::WouldBlock) => Err(Error::Setting("another process is training in this folder".into())),
             Err(TryLockError::Error(cause)) => Err(cause.into()),
         }
         .in_file(path)
     }
 
-    /// The folder.
+    /// Where the folder was when it was opened.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
     /// Replaces the file `name` in one step.
     pub fn write(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        write_atomically(&self.path.join(name), |file| Ok(file.write_all(bytes)?))
+        self.replace(name, |file| Ok(file.write_all(bytes)?))
+    }
+
+    /// Whether the folder is no longer at its [`path`](Self::path).
+    pub fn has_moved(&self) -> bool {
+        !Dir::current().holds(&self.path.join(LOCK), &self.lock)
+    }
+
+    pub(crate) fn replace(&self, name: &str, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        self.check_lock()?;
+        if let Some((inner, _)) = name.split_once('/').filter(|(inner, _)| !self.has(inner)) {
+            self.dir.make_dir(inner.as_ref()).in_file(self.path.join(inner))?;
+        }
+        self.dir.replace(name.as_ref(), write).in_file(self.path.join(name))
+    }
+
+    /// Without its lock file, the folder has been deleted or emptied, and may be another run's by now.
+    fn check_lock(&self) -> Result<()> {
+        let lost = || Error::other("the run's folder has been deleted or emptied, so nothing more can be saved");
+        if self.holds(LOCK, &self.lock) { Ok(()) } else { Err(lost()).in_file(&self.path) }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.dir.has(name.as_ref())
+    }
+
+    pub(crate) fn holds(&self, name: &str, file: &File) -> bool {
+        self.dir.holds(name.as_ref(), file)
+    }
+
+    pub(crate) fn open(&self, name: &str) -> io::Result<File> {
+        self.dir.file(name.as_ref(), Access::Read)
+    }
+
+    /// All that a file holds, or nothing if it does not exist.
+    pub(crate) fn read(&self, name: &str) -> Result<Vec<u8>> {
+        self.check_lock()?;
+        read_if_there(self.open(name)).in_file(self.path.join(name))
+    }
+
+    pub(crate) fn open_to_extend(&self, name: &str) -> Result<File> {
+        self.dir.file(name.as_ref(), Access::Extend).in_file(self.path.join(name))
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        self.check_lock()?;
+        self.dir.remove(name.as_ref()).in_file(self.path.join(name))
     }
 
     /// The summary of the run in `path`, if it has ended.
@@ -83,16 +136,12 @@ impl RunFolder {
     }
 }
 
-/// Writes a file so that, whenever the process or the machine stops, `path` is whole: old or new.
-pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let partial = path.with_added_extension("partial");
-    let attempt = || {
-        let mut file = BufWriter::with_capacity(1 << 16, File::create(&partial)?);
-        write(&mut file)?;
-        file.flush()?;
-        file.get_ref().sync_data()?;
-        Ok::<_, Error>(fs::rename(&partial, path)?)
-    };
-    // The first error is the one to report, even if the remains cannot be removed.
-    attempt().inspect_err(|_| drop(fs::remove_file(&partial))).in_file(path)
+/// All that a file holds, or nothing if it does not exist.
+pub(crate) fn read_if_there(file: io::Result<File>) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    match file {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => {}
+        file => _ = file?.read_to_end(&mut bytes)?,
+    }
+    Ok(bytes)
 }

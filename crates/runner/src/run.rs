@@ -1,11 +1,14 @@
 use std::any::Any;
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
-use tallow_core::{Agent, Archive, EnvSpec, Episode, Metrics, Persist, Policy, Progress, Result, mean_and_variance};
+use tallow_core::{
+    Agent, Archive, EnvSpec, Episode, Error, Metrics, Persist, Policy, Progress, Result, mean_and_variance,
+};
 
 use crate::clock::Clock;
-use crate::{Ending, RunFolder, RunSettings, Summary};
+use crate::evaluator::Standings;
+use crate::{Change, Ending, RunFolder, RunSettings, Summary};
 
 const RECENT_EPISODES: usize = 100;
 
@@ -21,7 +24,13 @@ pub struct Run {
     pub(crate) ending: Option<Ending>,
     pub(crate) history: History,
     pub(crate) best_policy: Vec<u8>,
-    pub(crate) restarted_episodes: bool,
+    /// Whether the latest step finished an episode.
+    pub(crate) episode_ended: bool,
+    /// Every setting, if the trainer was told them, so that changes can be recorded.
+    pub(crate) config: BTreeMap<String, serde_json::Value>,
+    /// The settings that differ from the checkpoint's.
+    pub(crate) changes: Vec<Change>,
+    pub(crate) notices: Vec<String>,
     /// The time in the loop, less evaluation.
     pub(crate) clock: Clock,
 }
@@ -39,6 +48,21 @@ pub(crate) struct History {
     pub best: Option<(f64, u64)>,
     /// The length that `Trainer::extend` gave the run, which outranks a shorter one in the settings.
     pub extended_to: u64,
+    /// The `stop_return` that the run has reached, which does not stop it again.
+    pub reached: Option<f64>,
+    pub standings: Standings,
+    pub restarts: Vec<u64>,
+    pub changes: Vec<Change>,
+    pub unsettled: Option<Unsettled>,
+}
+
+/// What was left to do of the latest step when its evaluation was interrupted.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Unsettled {
+    pub previous_steps: u64,
+    pub was_stopped: bool,
+    /// The row so far, with each value's bits, as JSON has no NaN.
+    pub row: Vec<(String, u64)>,
 }
 
 impl Run {
@@ -53,7 +77,10 @@ impl Run {
             ending: None,
             history: History::default(),
             best_policy: Vec::new(),
-            restarted_episodes: false,
+            episode_ended: false,
+            config: BTreeMap::new(),
+            changes: Vec::new(),
+            notices: Vec::new(),
             clock: Clock::default(),
         }
     }
@@ -85,12 +112,22 @@ impl Run {
 
     /// The contents of the best evaluated policy's file, if there has been an evaluation.
     pub fn best_policy(&self) -> Option<&[u8]> {
-        self.history.best.map(|_| &self.best_policy[..])
+        Some(&self.best_policy[..]).filter(|file| !file.is_empty())
     }
 
-    /// Whether resuming had to start new episodes, because the environment cannot save its state.
+    /// Whether the episodes under way were ever lost, as when the environment's state could not be restored.
     pub fn restarted_episodes(&self) -> bool {
-        self.restarted_episodes
+        !self.history.restarts.is_empty()
+    }
+
+    /// Takes what the user should be told, a line each. A [`ProgressBar`](crate::ProgressBar) prints them.
+    pub fn take_notices(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.notices)
+    }
+
+    /// The run's folder.
+    pub fn folder(&self) -> Option<&RunFolder> {
+        self.folder.as_ref()
     }
 
     /// Whether periodic work is due: on crossing a multiple of `interval`, and at the end. Never, if it is 0.
@@ -105,7 +142,8 @@ impl Run {
 
     /// What has been achieved so far.
     pub fn summary(&self) -> Summary {
-        let History { recent, episodes, last_return, best, .. } = &self.history;
+        let History { recent, episodes, last_return, best, standings, restarts, changes, .. } = &self.history;
+        let (last, best_score) = (standings.last.filter(|_| self.ending.is_some()), standings.best);
         Summary {
             ending: self.ending,
             env_steps: self.progress.env_steps,
@@ -113,9 +151,16 @@ impl Run {
             episodes: *episodes,
             train_seconds: self.clock.seconds(),
             recent_return: (!recent.is_empty()).then(|| self.recent_return()),
-            mean_return: *last_return,
-            best_return: best.map(|(score, _)| score),
+            mean_return: last.map(|score| score.mean).or(*last_return),
+            mean_return_error: last.and_then(|score| score.error),
+            best_return: best_score.map(|score| score.mean).or(best.map(|(score, _)| score)),
+            best_return_error: best_score.and_then(|score| score.error),
             best_env_steps: best.map(|(_, step)| step),
+            scored_episodes: last.map_or(0, |score| score.episodes),
+            cut_episodes: last.map_or(0, |score| score.cut_episodes),
+            best_cut_episodes: best_score.map_or(0, |score| score.cut_episodes),
+            restarts: restarts.clone(),
+            changes: changes.clone(),
         }
     }
 
@@ -125,10 +170,37 @@ impl Run {
 
     pub(crate) fn plan(&mut self, steps: u64) {
         (self.settings.steps, self.progress.total_steps) = (steps, steps);
+        self.config.entry("steps".into()).and_modify(|planned| *planned = steps.into());
     }
 
-    pub(crate) fn policy_file(&mut self) -> Result<Vec<u8>> {
-        self.agent.policy().to_bytes(&self.env)
+    /// `None` for a policy that has no file.
+    pub(crate) fn policy_file(&mut self) -> Result<Option<Vec<u8>>> {
+        match self.agent.policy().to_bytes(&self.env) {
+            Err(Error::Unsupported(_)) => Ok(None),
+            file => file.map(Some),
+        }
+    }
+
+    pub(crate) fn reopen_best(&mut self) -> Result<Option<Box<dyn Policy>>> {
+        let policy = self.agent.policy();
+        (policy.can_reopen() && !self.best_policy.is_empty()).then(|| policy.reopen(&self.best_policy)).transpose()
+    }
+
+    pub(crate) fn note(&mut self, change: Change) {
+        self.notices.push(change.to_string());
+        self.history.changes.push(change);
+    }
+
+    /// Has the agent treat the episodes under way as cut off.
+    pub(crate) fn restart_episodes(&mut self) -> Result<()> {
+        let env_steps = self.progress.env_steps;
+        if env_steps > 0 && self.history.restarts.last() != Some(&env_steps) {
+            self.history.restarts.push(env_steps);
+            self.notices.push(format!(
+                "the episodes under way at step {env_steps} cannot go on, so new ones start and those count as truncated"
+            ));
+        }
+        self.agent.truncate_episodes()
     }
 
     /// Replaces a file in the run's folder, if it has one.
@@ -141,8 +213,9 @@ impl Run {
         *count = count.saturating_add(episodes.len() as u64);
         recent.extend(episodes);
         recent.drain(..recent.len().saturating_sub(RECENT_EPISODES));
-        if recent.len() == RECENT_EPISODES && self.settings.stop_return.is_some_and(|goal| self.recent_return() >= goal)
-        {
+        let goal = self.settings.stop_return.filter(|_| recent.len() == RECENT_EPISODES);
+        if goal != self.history.reached && goal.is_some_and(|goal| self.recent_return() >= goal) {
+            self.history.reached = goal;
             self.stop();
         }
     }
@@ -150,6 +223,13 @@ impl Run {
 
 impl Persist for Run {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        let mut saved = self.config.clone();
+        archive.description("settings", &mut saved)?;
+        let changed = saved.into_iter().filter_map(|(key, from)| {
+            let to = self.config.get(&key).filter(|to| **to != from)?.clone();
+            Some(Change { env_steps: 0, key, from, to })
+        });
+        self.changes = changed.collect();
         archive.expect("environment", &self.env.name)?;
         archive.expect("environment arguments", &serde_json::json!(self.env.args).to_string())?;
         archive.expect("seed", &self.settings.seed)?;

@@ -1,6 +1,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use tallow_core::Figure;
 
 /// Why a run stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,23 +33,78 @@ pub struct Summary {
     /// The mean return of the last 100 training episodes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recent_return: Option<f64>,
-    /// The mean return in the latest evaluation.
+    /// The last policy's mean return.
+    ///
+    /// Once the run has ended, this and `best_return` are from episodes that played no part in choosing a policy.
+    /// Until then they are from those on which policies are compared, and have no errors.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mean_return: Option<f64>,
-    /// The highest mean return in any evaluation.
+    /// Its standard error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_return_error: Option<f64>,
+    /// The best policy's mean return.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub best_return: Option<f64>,
-    /// The step of that evaluation.
+    /// Its standard error.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub best_return_error: Option<f64>,
+    /// The step at which the best policy was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub best_env_steps: Option<u64>,
+    /// The episodes behind each final score.
+    #[serde(default)]
+    pub scored_episodes: usize,
+    /// How many of the last policy's were cut off, and scored as they stood.
+    #[serde(default)]
+    pub cut_episodes: usize,
+    /// How many of the best policy's were.
+    #[serde(default)]
+    pub best_cut_episodes: usize,
+    /// The steps at which the episodes under way were lost, and new ones started.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub restarts: Vec<u64>,
+    /// The settings that were changed on the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changes: Vec<Change>,
+}
+
+/// A setting that was changed in the course of a run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Change {
+    /// The step from which the new value applied.
+    pub env_steps: u64,
+    /// The setting.
+    pub key: String,
+    /// Its old value.
+    pub from: serde_json::Value,
+    /// Its new one.
+    pub to: serde_json::Value,
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` was changed from {} to {}", self.key.escape_debug(), self.from, self.to)
+    }
+}
+
+impl Summary {
+    /// The last policy's mean return, with its error.
+    pub fn last_score(&self) -> Option<Figure> {
+        self.mean_return.map(|mean| Figure::new(mean).within(self.mean_return_error))
+    }
+
+    /// The best policy's.
+    pub fn best_score(&self) -> Option<Figure> {
+        self.best_return.map(|mean| Figure::new(mean).within(self.best_return_error))
+    }
 }
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} steps and {} updates in {:.1} s", self.env_steps, self.updates, self.train_seconds)?;
-        let scores = [("training", self.recent_return), ("evaluation", self.mean_return), ("best", self.best_return)];
-        scores
-            .iter()
-            .try_for_each(|(name, score)| score.map_or(Ok(()), |score| write!(f, ", {name} return {score:.2}")))
+        let training = self.recent_return.map(Figure::new);
+        let scores = [("training", training), ("evaluation", self.last_score()), ("best", self.best_score())];
+        scores.iter().try_for_each(|(name, score)| score.map_or(Ok(()), |score| write!(f, ", {name} return {score}")))
     }
 }

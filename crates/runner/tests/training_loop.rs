@@ -11,12 +11,13 @@ use tallow_runner::*;
 struct Clerk {
     spaces: Spaces,
     steps: u64,
+    has_file: bool,
     cuts: Arc<Mutex<Vec<u64>>>,
 }
 
 impl Clerk {
     fn new(env: &impl VecEnv) -> Self {
-        Self { spaces: env.spaces().clone(), steps: 0, cuts: Arc::default() }
+        Self { spaces: env.spaces().clone(), steps: 0, has_file: true, cuts: Arc::default() }
     }
 }
 
@@ -31,7 +32,7 @@ impl Policy for Clerk {
     }
 
     fn to_bytes(&self, _: &EnvSpec) -> Result<Vec<u8>> {
-        Ok(self.steps.to_string().into())
+        if self.has_file { Ok(self.steps.to_string().into()) } else { Err(Error::Unsupported("no file".into())) }
     }
 }
 
@@ -109,14 +110,16 @@ fn read(folder: &tempfile::TempDir, name: &str) -> String {
 fn periodic_work_fires_on_crossing_and_the_best_policy_is_kept() {
     let folder = tempfile::tempdir().unwrap();
     let mut settings = RunSettings::new(35, 0);
+    // A clerk cannot be opened again, so each new best one is scored at once, on an episode for every ten steps.
     (settings.eval_freq, settings.eval_episodes, settings.log_freq) = (10, 1, 20);
-    let judge =
-        Serial::new(1, || Scripted(0, |evaluation| (0.0, [0.0, 1.0, 5.0, 2.0, 3.0][evaluation as usize], true)))
-            .unwrap();
+    let judge = Serial::new(1, || {
+        Scripted(0, |step| (0.0, [0.0, 1.0, 1.5, 5.0, 4.5, 4.5, 2.0, 3.0, 3.5, 3.5, 3.5][step as usize], true))
+    })
+    .unwrap();
     let mut trainer = trainer(Serial::new(3, Probe::counter).unwrap(), settings, &folder).evaluate_on(judge).unwrap();
     let summary = trainer.train().unwrap();
     assert_eq!((summary.env_steps, summary.episodes, summary.recent_return), (36, 9, Some(10.0)));
-    assert_eq!((summary.mean_return, summary.best_return, summary.best_env_steps), (Some(3.0), Some(5.0), Some(21)));
+    assert_eq!((summary.mean_return, summary.best_return, summary.best_env_steps), (Some(3.5), Some(4.5), Some(21)));
     assert_eq!([RunFolder::BEST, RunFolder::POLICY].map(|name| read(&folder, name)), ["21", "36"]);
     let steps: Vec<_> = read(&folder, RunFolder::PROGRESS).lines().skip(1).map(|line| line[..2].to_string()).collect();
     assert_eq!(steps, ["12", "21", "30", "36"]);
@@ -154,7 +157,8 @@ fn evaluation_does_not_favour_short_episodes_and_always_ends() {
 
     // An episode that has been cut off is not scored again when it really ends.
     let mut long = Serial::new(1, || TimeLimit::new(Scripted(0, |_| (0.0, 1.0, false)), 108_010)).unwrap();
-    assert_eq!(evaluate(&mut Clerk::new(&long), &mut long, 2, Seed(0)).unwrap().returns, [108_000.0; 2]);
+    let scores = evaluate(&mut Clerk::new(&long), &mut long, 2, Seed(0)).unwrap();
+    assert_eq!((scores.returns, scores.cut_episodes), (vec![108_000.0; 2], 2));
 }
 
 #[test]
@@ -374,4 +378,18 @@ fn a_coach_keeps_the_score_and_resumes_with_new_episodes() {
     let summary = RunFolder::summary(folder.path()).unwrap().unwrap();
     assert_eq!((summary.env_steps, summary.episodes, summary.recent_return), (12, 2, Some(3.0)));
     assert_eq!(*coach.state().agent::<Clerk>().unwrap().cuts.lock().unwrap(), [6]);
+}
+
+#[test]
+fn an_agent_whose_policy_has_no_file_trains_is_scored_and_resumes() {
+    let (folder, make) = (tempfile::tempdir().unwrap(), || Serial::new(1, Probe::counter).unwrap());
+    for steps in [20, 40] {
+        let trainer =
+            Trainer::new(make(), Clerk { has_file: false, ..Clerk::new(&make()) }, RunSettings::new(steps, 0));
+        let trainer = trainer.unwrap().evaluate_on(make()).unwrap();
+        let mut trainer = trainer.in_folder(RunFolder::open_or_create(folder.path()).unwrap()).unwrap();
+        assert_eq!(trainer.train().unwrap().best_return, Some(10.0));
+        assert_eq!(trainer.state().agent::<Clerk>().unwrap().steps, steps);
+    }
+    assert!(!folder.path().join(RunFolder::POLICY).exists());
 }

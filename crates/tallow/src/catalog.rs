@@ -22,11 +22,13 @@ pub struct AlgorithmEntry {
     pub description: &'static str,
     defaults: fn(&Spaces) -> Result<Table>,
     schema: fn() -> serde_json::Value,
+    /// From defaults and overrides to the algorithm's settings.
+    pub(crate) resolve: fn(&Table, &Table) -> Result<Table>,
     pub(crate) build: Build,
 }
 
-/// From defaults and overrides to an agent, and the algorithm's resolved settings.
-type Build = fn(&Table, &Table, Setup) -> Result<(Box<dyn Agent>, Table)>;
+/// From defaults and overrides to an agent.
+type Build = fn(&Table, &Table, Setup) -> Result<Box<dyn Agent>>;
 
 /// Every setting of a run.
 #[derive(JsonSchema)]
@@ -73,10 +75,8 @@ impl AlgorithmEntry {
                 let inlined = SchemaSettings::default().with(|settings| settings.inline_subschemas = true);
                 inlined.into_generator().into_root_schema_for::<Settings<A>>().to_value()
             },
-            build: |defaults, overrides, setup| {
-                let settings: A = apply(defaults, overrides)?;
-                Ok((Box::new(settings.build(setup)?), to_table(&settings)?))
-            },
+            resolve: |defaults, overrides| to_table(&apply::<A>(defaults, overrides)?),
+            build: |defaults, overrides, setup| Ok(Box::new(apply::<A>(defaults, overrides)?.build(setup)?)),
         }
     }
 

@@ -2,11 +2,12 @@ use std::path::Path;
 
 use serde::Serialize;
 use tallow_algorithms::Modules;
-use tallow_core::{EnvSpec, Error, InFile, Result, check};
-use tallow_runner::RunFolder;
+use tallow_core::{EnvSpec, Error, InFile, Result, check, migrate};
+use tallow_runner::{RunFolder, RunSettings};
 use toml::{Table, Value};
 
-use crate::settings::{read_toml, to_value};
+use crate::LaunchSettings;
+use crate::settings::{apply, read_toml, to_table, to_value};
 
 /// A run, described by names and settings.
 ///
@@ -52,7 +53,8 @@ impl Job {
     /// The job that the run in `folder` was started with.
     pub fn of_run(folder: impl AsRef<Path>) -> Result<Self> {
         let path = folder.as_ref().join(RunFolder::CONFIG);
-        Self::new("", "").preset("none").config(read_toml(&path)?).in_file(path)
+        let missing = migrate::MISSING_SETTINGS.parse().map_err(Error::other)?;
+        Self::new("", "").preset("none").config(missing)?.config(read_toml(&path)?).in_file(path)
     }
 
     /// Uses the preset with this name, or `none`.
@@ -113,25 +115,26 @@ impl Job {
 
     /// The environment's name and arguments.
     pub fn env_spec(&self) -> Result<EnvSpec> {
-        // Arguments travel as JSON, where such a number would silently become null.
-        fn is_portable(value: &Value) -> bool {
-            match value {
-                Value::Float(number) => number.is_finite(),
-                Value::Datetime(_) => false,
-                Value::Array(values) => values.iter().all(is_portable),
-                Value::Table(table) => table.values().all(is_portable),
-                _ => true,
-            }
+        let launch: LaunchSettings = apply(&to_table(&LaunchSettings::default())?, &self.settings)?;
+        let mut spec = EnvSpec::named(&self.env);
+        if spec.name.starts_with("gym:") {
+            let run: RunSettings = apply(&to_table(&RunSettings::default())?, &self.settings)?;
+            (spec.seed, spec.adapt) = (launch.env_seed.fixed().unwrap_or(run.seed), launch.adapt_env);
         }
-        let argument = |(key, value): (&String, &Value)| {
-            check::require(key, value, is_portable(value), "free of dates, `inf` and `nan`, or else a quoted string")?;
-            // TOML has no null, so Python's word for it is taken as Python would.
-            Ok((
-                key.clone(),
-                serde_json::to_value(Some(value).filter(|value| value.as_str() != Some("None")))
-                    .map_err(Error::other)?,
-            ))
-        };
-        Ok(EnvSpec { name: self.env.clone(), args: self.env_args.iter().map(argument).collect::<Result<_>>()? })
+        self.env_args.iter().try_fold(spec, |spec, (key, value)| Ok(spec.with_arg(key, argument(key, value)?)))
+    }
+}
+
+/// An argument as JSON, in which it travels.
+fn argument(key: &str, value: &Value) -> Result<serde_json::Value> {
+    // JSON would silently make such a number null.
+    let is_portable = !value.is_datetime() && value.as_float().is_none_or(f64::is_finite);
+    check::require(key, value, is_portable, "free of dates, `inf` and `nan`, or else a quoted string")?;
+    match value {
+        // TOML has no null, so Python's word for it is taken as Python would.
+        Value::String(word) if word == "None" => Ok(serde_json::Value::Null),
+        Value::Array(values) => values.iter().map(|value| argument(key, value)).collect(),
+        Value::Table(table) => table.iter().map(|(name, value)| Ok((name.clone(), argument(key, value)?))).collect(),
+        plain => serde_json::to_value(plain).map_err(Error::other),
     }
 }

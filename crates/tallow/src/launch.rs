@@ -1,6 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Auto, Error, Result, check};
+use tallow_envs::Copies;
 use tallow_models::candle_core::Device;
 use tallow_models::{Backend, Pool};
 
@@ -16,11 +17,25 @@ pub struct LaunchSettings {
     pub device: DeviceKind,
     /// On CUDA, replay updates as captured graphs.
     pub cuda_graphs: bool,
+    /// Whether copies of a `gym:` environment can be `shared` in a process, need `separate` ones, or must be `single`; `auto` tries them.
+    pub env_copies: Copies,
+    /// The seed of whatever a `gym:` environment draws while it is constructed; `auto` is the run's.
+    pub env_seed: Auto<u64>,
+    /// Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising wrappers.
+    pub adapt_env: bool,
 }
 
 impl Default for LaunchSettings {
     fn default() -> Self {
-        Self { n_envs: 1, threads: Auto::Auto, device: DeviceKind::Cpu, cuda_graphs: false }
+        Self {
+            n_envs: 1,
+            threads: Auto::Auto,
+            device: DeviceKind::Cpu,
+            cuda_graphs: false,
+            env_copies: Copies::Auto,
+            env_seed: Auto::Auto,
+            adapt_env: true,
+        }
     }
 }
 

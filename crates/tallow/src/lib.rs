@@ -17,13 +17,13 @@ pub use presets::{Preset, presets};
 pub use settings::read_toml;
 pub use tallow_algorithms::{Activation, Algorithm, Backend, Modules, Pool, Sampling, Setup};
 pub use tallow_core::{
-    self, Action, Agent, Archive, Auto, Env, EnvSpec, Error, Metrics, Obs, Outcome, Persist, Picture, Pixels, Policy,
-    Progress, Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
+    self, Action, Agent, Archive, Auto, Env, EnvSpec, Error, Figure, Metrics, Obs, Outcome, Persist, Picture, Pixels,
+    Policy, Progress, Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
 };
 pub use tallow_envs::{Serial, Threaded, TimeLimit, check_env};
 pub use tallow_policy::{NetworkPolicy, PolicyFile};
 pub use tallow_runner::{
-    Coach, Ending, Observer, ProgressBar, Run, RunFolder, RunSettings, Scores, Summary, Trainer, evaluate,
+    Coach, Ending, Evaluation, Observer, ProgressBar, Run, RunFolder, RunSettings, Scores, Summary, Trainer, evaluate,
 };
 pub use toml::{Table, Value};
 pub use {

@@ -1,11 +1,13 @@
 //! From a job to a trainer.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use tallow_algorithms::Setup;
-use tallow_core::{Agent, Error, Result, Spaces, VecEnv, check};
+use tallow_core::{Agent, Error, Result, Space, Spaces, VecEnv, check};
+use tallow_envs::{Copies, Maker};
 use tallow_runner::{Coach, Hosted, RunFolder, RunSettings, Stepped, Trainer};
-use toml::Table;
+use toml::{Table, Value};
 
 use crate::settings::{apply, to_table};
 use crate::{AlgorithmEntry, Job, LaunchSettings, presets};
@@ -21,6 +23,11 @@ const SYNONYMS: [(&str, &str); 8] = [
     ("action_noise", "noise_std"),
     ("n_eval_episodes", "eval_episodes"),
 ];
+
+/// Settings that change no result, so a resumed run does not report that they differ.
+const INCIDENTAL: [&str; 3] = ["threads", "device", "cuda_graphs"];
+/// A buffer of images that might take more than this is measured before it is allowed.
+const LARGE_BUFFER_BYTES: f64 = 1e9;
 
 /// A job that has passed every check.
 #[derive(Debug)]
@@ -81,8 +88,11 @@ impl<'a> Plan<'a> {
         let known = || defaults.keys().chain(self.resolved.keys()).map(String::as_str);
         let Some(key) = self.overrides.keys().find(|key| !known().any(|known| known == *key)) else { return Ok(()) };
         let synonym = SYNONYMS.iter().find(|(foreign, own)| foreign == key && known().any(|known| known == *own));
-        let candidates = known().filter(|known| synonym.is_none_or(|(_, own)| own == known));
-        Err(check::unknown(&format!("{} setting", self.job.algorithm), key, candidates))
+        let kind = format!("{} setting", self.job.algorithm);
+        Err(match synonym {
+            Some((_, own)) => Error::Setting(format!("unknown {kind} `{key}`; the nearest valid one is `{own}`")),
+            None => check::unknown(&kind, key, known()),
+        })
     }
 
     fn setup(&self, spaces: &Spaces, lanes: usize) -> Result<Setup> {
@@ -90,52 +100,106 @@ impl<'a> Plan<'a> {
         Ok(Setup::for_spaces(spaces, lanes, self.run.seed).with_backend(backend).with_modules(self.job.modules.clone()))
     }
 
-    fn build(&mut self, entry: &AlgorithmEntry, setup: Setup) -> Result<Box<dyn Agent>> {
+    fn build(
+        &mut self,
+        entry: &AlgorithmEntry,
+        mut setup: Setup,
+        env: Option<&mut dyn VecEnv>,
+    ) -> Result<Box<dyn Agent>> {
         let defaults = entry.defaults(&setup.spaces)?;
-        self.check_keys(&defaults)?;
-        let (agent, settings) = (entry.build)(&defaults, &self.overrides, setup)?;
-        self.resolved.extend(settings);
+        if let Some(wrapper) = &setup.spaces.presentation.normalized_by {
+            let normalize = self.overrides.entry("normalize").or_insert(true.into());
+            let expected =
+                format!("true while the environment has {wrapper}, whose statistics no policy file would hold");
+            check::require("normalize", &*normalize, normalize.as_bool() != Some(false), expected)?;
+        }
+        let capacity = defaults.get("buffer_size").map(|default| self.overrides.get("buffer_size").unwrap_or(default));
+        let capacity = capacity.and_then(|size| size.clone().try_into::<f64>().ok()).unwrap_or(0.0);
+        if let Some(env) = env.filter(|_| capacity * setup.spaces.obs.widths().pixels as f64 > LARGE_BUFFER_BYTES) {
+            setup.measure_images(env)?;
+        }
+        let agent = (entry.build)(&defaults, &self.overrides, setup)?;
+        self.resolved.extend((entry.resolve)(&defaults, &self.overrides)?);
         Ok(agent)
+    }
+
+    /// The number of lanes that evaluation would like.
+    fn eval_lanes(&self) -> usize {
+        if self.run.eval_freq == 0 { 0 } else { self.run.eval_episodes.min(Job::EVALUATION_LANES) }
+    }
+
+    fn trainer<A: Agent>(
+        &mut self,
+        mut env: impl VecEnv + 'static,
+        build: impl FnOnce(&mut Self, Setup, &mut dyn VecEnv) -> Result<A>,
+    ) -> Result<Trainer> {
+        let agent = build(self, self.setup(env.spaces(), env.lanes())?, &mut env)?;
+        Trainer::new(env, agent, self.run.clone())
     }
 
     fn train_on<V: VecEnv + 'static, A: Agent>(
         mut self,
         mut make: impl FnMut(usize) -> Result<V>,
-        build: impl FnOnce(&mut Self, Setup) -> Result<A>,
+        build: impl FnOnce(&mut Self, Setup, &mut dyn VecEnv) -> Result<A>,
     ) -> Result<Prepared> {
-        let env = make(self.launch.n_envs)?;
-        let setup = self.setup(env.spaces(), env.lanes())?;
-        let mut trainer = Trainer::new(env, build(&mut self, setup)?, self.run.clone())?;
-        if self.run.eval_freq != 0 {
-            trainer = trainer.evaluate_on(make(self.run.eval_episodes.min(Job::EVALUATION_LANES))?)?;
+        let mut trainer = self.trainer(make(self.launch.n_envs)?, build)?;
+        if self.eval_lanes() > 0 {
+            trainer = trainer.evaluate_on(make(self.eval_lanes())?)?;
         }
         self.finish(trainer)
     }
 
     fn finish<W>(self, trainer: Trainer<W>) -> Result<Prepared<W>> {
+        let recorded = self.resolved.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()));
+        let text = |value: &Value| serde_json::to_value(value).unwrap_or_default();
+        let mut recorded: BTreeMap<_, _> = recorded.map(|(key, value)| (key.clone(), text(value))).collect();
         let Job { algorithm, env, env_args, .. } = self.job;
+        recorded.insert("algorithm".into(), algorithm.as_str().into());
         let mut config =
             Table::from_iter([("algorithm".into(), algorithm.as_str().into()), ("env".into(), env.as_str().into())]);
         config.extend(self.resolved);
         config.insert("env_args".into(), env_args.clone().into());
-        Ok(Prepared { trainer: trainer.with_env_spec(self.job.env_spec()?), config })
+        Ok(Prepared { trainer: trainer.with_env_spec(self.job.env_spec()?).with_config(recorded), config })
     }
 }
 
 impl Job {
+    /// Checks the names of the algorithm, the preset and each setting, and the settings' types. It builds nothing.
+    pub fn check(&self) -> Result<()> {
+        self.plan().map(drop)
+    }
+
+    fn plan(&self) -> Result<(&'static AlgorithmEntry, Plan<'_>)> {
+        let (entry, plan) = (AlgorithmEntry::named(&self.algorithm)?, Plan::new(self)?);
+        // Spaces change some defaults, but no key or type.
+        let defaults = entry.defaults(&Spaces::new(Space::Discrete(1), Space::Discrete(1)))?;
+        plan.check_keys(&defaults)?;
+        (entry.resolve)(&defaults, &plan.overrides)?;
+        self.env_spec().map(|_| (entry, plan))
+    }
+
     /// Resolves and checks every setting, and builds the environments and the agent.
     pub fn prepare(&self) -> Result<Prepared> {
-        AlgorithmEntry::named(&self.algorithm)?;
-        let (spec, threads) = (self.env_spec()?, Plan::new(self)?.threads()?);
-        self.prepare_on(|lanes| tallow_envs::make(&spec, lanes, threads))
+        let (entry, mut plan) = self.plan()?;
+        let mut maker = Maker::new(&self.env_spec()?, plan.threads()?).with_copies(plan.launch.env_copies);
+        let env = maker.for_training(plan.launch.n_envs, plan.eval_lanes())?;
+        let mut trainer = plan.trainer(env, |plan, setup, env| plan.build(entry, setup, Some(env)))?;
+        trainer = match plan.eval_lanes() {
+            0 => trainer,
+            _ if maker.copies() == Copies::Single => trainer
+                .evaluate_between_episodes()
+                .with_notices(["evaluation borrows the training environment between episodes".into()]),
+            lanes => trainer.evaluate_on(maker.for_evaluation(lanes)?)?,
+        };
+        plan.finish(trainer.with_notices(maker.take_notices()))
     }
 
     /// As [`prepare`](Self::prepare), on your own environment, which `make` builds with the given number of lanes.
     ///
     /// The job's `env` then only names it in files and reports, and picks the preset.
     pub fn prepare_on<V: VecEnv + 'static>(&self, make: impl FnMut(usize) -> Result<V>) -> Result<Prepared> {
-        let entry = AlgorithmEntry::named(&self.algorithm)?;
-        Plan::new(self)?.train_on(make, |plan, setup| plan.build(entry, setup))
+        let (entry, plan) = self.plan()?;
+        plan.train_on(make, |plan, setup, env| plan.build(entry, setup, Some(env)))
     }
 
     /// As [`prepare_on`](Self::prepare_on), with the agent that `build` makes.
@@ -148,14 +212,14 @@ impl Job {
     ) -> Result<Prepared> {
         let plan = Plan::new(self)?;
         plan.check_keys(&Table::new())?;
-        plan.train_on(make, |_, setup| build(setup).map_err(Into::into))
+        plan.train_on(make, |_, setup, _| build(setup).map_err(Into::into))
     }
 
     /// A [`Coach`] for `n_envs` copies of a game with these spaces. It evaluates only if it is given an environment.
     pub fn prepare_coach(&self, spaces: &Spaces) -> Result<Prepared<Hosted>> {
-        let (entry, mut plan) = (AlgorithmEntry::named(&self.algorithm)?, Plan::new(self)?);
+        let (entry, mut plan) = self.plan()?;
         check::count("n_envs", plan.launch.n_envs, tallow_envs::MAX_LANES)?;
-        let agent = plan.build(entry, plan.setup(spaces, plan.launch.n_envs)?)?;
+        let agent = plan.build(entry, plan.setup(spaces, plan.launch.n_envs)?, None)?;
         let coach = Coach::hosted(agent, plan.launch.n_envs, plan.run.clone())?;
         plan.finish(coach)
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use tallow_core::{Error, Result, check};
-use tallow_runner::{RunFolder, RunSettings, Trainer};
+use tallow_runner::{Ending, RunFolder, RunSettings, Trainer};
 use toml::{Table, Value};
 
 use crate::Job;
@@ -26,30 +26,27 @@ impl Job {
         let planned = steps_of(&job)?;
         job.settings.extend(changes.clone());
         let steps = steps_of(&job)?;
+        let summary = RunFolder::summary(folder)?;
+        // A run that stopped early goes on only if it is asked to, and then to any later step.
+        let stopped_at = summary.as_ref().filter(|run| run.ending == Some(Ending::Stopped)).map(|run| run.env_steps);
+        let least = stopped_at.unwrap_or(planned);
         check::require(
             "steps",
             steps,
-            steps >= planned,
-            format!("at least the {planned} that the run was started for"),
+            steps >= least.min(planned),
+            format!("at least the {least} that the run has planned or taken"),
         )?;
-        if let Some(summary) = RunFolder::summary(folder)? {
-            let was_stopped = summary.ending == Some(tallow_runner::Ending::Stopped);
-            check::require(
-                "steps",
-                steps,
-                !was_stopped || steps == planned,
-                "left alone, since the run has reached its `stop_return`",
-            )?;
-            if was_stopped || summary.env_steps >= steps {
-                return Ok(None);
-            }
+        let is_asked = changes.contains_key("steps");
+        if summary.is_some_and(|run| run.env_steps >= steps || (stopped_at.is_some() && !is_asked)) {
+            return Ok(None);
         }
 
         let locked = RunFolder::open_or_create(folder)?;
         let mut trainer = job.prepare()?.trainer.in_folder(locked)?;
-        if steps > planned {
+        if steps != planned || stopped_at.is_some() {
             // Only a run whose checkpoint opens has its plan changed.
             trainer.restore()?;
+            stopped_at.map_or(Ok(()), |stopped_at| trainer.extend(steps - stopped_at))?;
             let path = folder.join(RunFolder::CONFIG);
             let mut config = read_toml(&path)?;
             config.insert("steps".into(), Value::try_from(steps).map_err(Error::other)?);

@@ -43,12 +43,18 @@ pub fn parse_value(text: &str) -> Result<Value> {
         )));
     }
     let number = || text.parse().ok().filter(|number: &f64| number.is_finite() && text.contains('.')).map(Value::Float);
-    match text.parse().ok().or_else(number) {
+    match text.parse().ok().or_else(number).or_else(|| with_bare_nones(text)) {
         None if text.starts_with(['[', '(', '{']) => {
             Err(Error::Setting(format!("`{text}` is not TOML; a list is written [1, true, \"word\"]")))
         }
         value => Ok(value.unwrap_or_else(|| text.into())),
     }
+}
+
+/// A list or a table in which Python's `None` stands unquoted.
+fn with_bare_nones(text: &str) -> Option<Value> {
+    // Inside a string the added quotes end it, and what follows them is not TOML.
+    (text.starts_with(['[', '{']) && !text.contains('\'')).then(|| text.replace("None", "\"None\"").parse().ok())?
 }
 
 /// Reads a count, which may be written `1e5` or `100_000`.

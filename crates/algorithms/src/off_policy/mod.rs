@@ -77,7 +77,7 @@ impl<L: Learner> OffPolicy<L> {
         setup.spaces.validate()?;
         setup.memory.plan_normalizer(network.normalize);
         let replay = settings.replay_settings(setup.lanes)?;
-        setup.memory.reserve("`buffer_size`", replay.estimated_bytes(&setup.spaces))?;
+        setup.memory.reserve("`buffer_size`", replay.estimated_bytes_with(&setup.spaces, setup.new_frames))?;
         setup.memory.reserve_batch("`batch_size`", settings.batch_size)?;
         let learner = make_learner(&mut setup)?;
         setup.check_modules()?;
@@ -185,6 +185,18 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
         Ok((0..self.begin_round(progress)?).rev().try_for_each(|left| self.train(progress, left == 0))?)
+    }
+
+    /// A run that ends before its first update makes one pass over what it has.
+    fn finish(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if self.updates > 0 {
+            return Ok(());
+        }
+        if self.replay.is_empty() {
+            self.replay.truncate_episodes();
+        }
+        let batches = self.replay.len().div_ceil(self.settings.batch_size);
+        Ok((0..batches).rev().try_for_each(|left| self.train(progress, left == 0))?)
     }
 
     fn truncate_episodes(&mut self) -> tallow_core::Result<()> {

@@ -59,6 +59,24 @@ impl Collector {
         }
     }
 
+    /// As [`gather`](Self::gather), for the rows that are left at the end of a run.
+    pub fn gather_rest(&mut self, however_few: bool) -> Result<bool> {
+        match self {
+            Self::Rollout { rollout, rows, .. } => Ok(rollout.len() >= if however_few { 1 } else { rows.div_ceil(2) }),
+            Self::Returns { queue, batch, .. } if however_few => {
+                queue.truncate_episodes();
+                queue.take(queue.len(), batch)?;
+                Ok(!batch.is_empty())
+            }
+            Self::Returns { .. } => Ok(false),
+        }
+    }
+
+    /// The number of environment steps in the data.
+    pub fn span(&self) -> u64 {
+        self.data().2.len() as u64
+    }
+
     pub fn release(&mut self) {
         if let Self::Rollout { rollout, .. } = self {
             rollout.clear();

@@ -61,7 +61,7 @@ impl<L: Learner> OnPolicy<L> {
         Ok(Self { learner, model, learning_rate: settings.learning_rate, player, collector })
     }
 
-    fn train(&mut self, progress: Progress) -> Result<()> {
+    fn train(&mut self, mut progress: Progress) -> Result<()> {
         // The untrained policy hardly looks at its input, so the first statistics can come before its update.
         let (obs, is_first) = (self.collector.data().0, self.model.updates() == 0);
         if is_first {
@@ -72,6 +72,8 @@ impl<L: Learner> OnPolicy<L> {
         let Player { policy, backend, exploration, metrics, .. } = &mut self.player;
         // Where updates wait for episodes to end, the first one after each report is logged.
         let logged = self.collector.cadence().map_or(metrics.is_empty(), |steps| progress.reports_within(steps));
+        // Schedules are read where the rollout began.
+        progress.previous_steps = progress.previous_steps.min(progress.env_steps.saturating_sub(self.collector.span()));
         let (learning_rate, normal) = (self.learning_rate.at(progress), &mut || exploration.normal());
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
         let sample = logged.then(|| spread_rows(&experience.obs)).transpose()?;
@@ -115,6 +117,15 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
         while self.collector.gather()? {
+            self.train(progress)?;
+            self.collector.release();
+        }
+        Ok(())
+    }
+
+    /// Trains on an unfinished rollout, if that is all that the run has, or at least half of a whole one.
+    fn finish(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if self.collector.gather_rest(self.model.updates() == 0)? {
             self.train(progress)?;
             self.collector.release();
         }

@@ -89,3 +89,22 @@ fn the_target_network_syncs_between_rounds_of_training_too() {
         assert_eq!(targets.windows(2).filter(|pair| pair[0] != pair[1]).count(), 10, "{lanes} lanes");
     }
 }
+
+#[test]
+fn td3_weighs_each_rows_error() {
+    for backend in backends() {
+        let spaces = Spaces::new(Space::bounded(1, 0.0, 1.0), Space::bounded(1, -1.0, 1.0));
+        let settings = Td3Settings { network: NetworkSettings::new(&[], Activation::Relu), ..Default::default() };
+        let mut td3 = Td3::new(&settings, &mut Setup::for_spaces(&spaces, 1, 0).with_backend(backend.clone())).unwrap();
+        load(&td3.critics.network, |name| vec![0.0; if name.ends_with("bias") { 1 } else { 2 }]);
+        let [zeros, reward, weight] =
+            [[0.0; 2], [1.0, -2.0], [1.0, 0.25]].map(|values| backend.column(&values).unwrap());
+        let [obs, action, discount, next_obs] = [(); 4].map(|()| zeros.clone());
+        let batch = Batch { obs, action, reward, discount, next_obs, weight };
+        let (errors, logs) =
+            logged(&backend, &mut || 0.0, |context| off_policy::Learner::update(&mut td3, &batch, context));
+        // Each critic's loss is (1·1² + ¼·2²) / 2. Unweighted, the second row would pull the bias down.
+        assert_eq!((values(&errors).unwrap(), logs.get("train/critic_loss")), (vec![1.0, -2.0], Some(2.0)));
+        assert!(td3.critics.network.weights().unwrap().tensors["critic0.0.bias"].values[0] > 0.0);
+    }
+}

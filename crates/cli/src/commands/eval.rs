@@ -4,8 +4,19 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
+use tallow_cli::envs::{Maker, PythonEnv};
 use tallow_cli::settings::{parse_assignment, parse_count};
-use tallow_cli::{EnvSpec, Error, Job, PolicyFile, Pool, Seed, Value, evaluate, film};
+use tallow_cli::{EnvSpec, Error, Figure, Job, PolicyFile, Pool, Seed, Value, evaluate, film};
+use tallow_core::printable;
+
+use super::terminal::{quoted, say};
+
+pub const CUT_ADVICE: &str = "episodes that went on too long were cut and scored as they stood; `--env-arg max_episode_steps=N` sets a time limit";
+
+/// What is said of episodes that did not end.
+pub fn cut_off(episodes: usize) -> String {
+    if episodes == 0 { String::new() } else { format!(", {episodes} of them cut") }
+}
 
 #[derive(Args)]
 pub struct Eval {
@@ -35,48 +46,84 @@ impl Eval {
     pub fn run(self) -> Result<ExitCode> {
         let PolicyFile { policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
         let mut policy = policy.with_pool(Pool::new(Pool::cores()));
-        let (spec, episodes) = (self.env_spec(stored)?, self.episodes as usize);
+        let (spec, episodes) = (self.env_spec(&stored)?, self.episodes as usize);
         // A stream of its own, so that these are never the episodes that chose the best policy.
         let seed = Seed(self.seed).stream("scoring");
         if let Some(path) = &self.gif {
-            let mut filmed = spec.clone();
-            if spec.name.starts_with("gym:") {
-                filmed.args.insert("render_mode".into(), "rgb_array".into());
-            }
-            let mut env = tallow_envs::make(&filmed, 1, 1)?;
+            let filmed = if spec.name.starts_with("gym:") {
+                spec.clone().with_arg("render_mode", "rgb_array")
+            } else {
+                spec.clone()
+            };
+            let mut env = Maker::new(&filmed, 1).inheriting(&stored).for_evaluation(1)?;
             super::write_output(path, "gif", |file| film(&mut policy, &mut env, seed, file))?;
         }
-        let mut env = tallow_envs::make(&spec, episodes.clamp(1, Job::EVALUATION_LANES), Pool::cores())?;
+        let mut maker = Maker::new(&spec, Pool::cores()).inheriting(&stored);
+        let mut env = maker.for_evaluation(episodes.clamp(1, Job::EVALUATION_LANES))?;
+        maker.take_notices().into_iter().for_each(say);
         let scores = evaluate(&mut policy, &mut env, episodes, seed)?;
         if self.json {
             writeln!(stdout(), "{}", serde_json::to_string(&scores)?)?;
         } else {
-            let (mean, deviation) = (scores.mean_return, scores.std_return);
-            writeln!(stdout(), "mean return {mean:.2} ± {deviation:.2} over {episodes} episodes of {}", spec.name)?;
+            let (mean, deviation) =
+                (Figure::new(scores.mean_return).within(scores.mean_return_error), Figure::new(scores.std_return));
+            let (name, cut) = (printable(&spec.name), cut_off(scores.cut_episodes));
+            writeln!(
+                stdout(),
+                "mean return {mean} over {episodes} episodes of {name}{cut}; their deviation is {deviation}"
+            )?;
+        }
+        if scores.cut_episodes > 0 {
+            say(CUT_ADVICE);
         }
         Ok(ExitCode::SUCCESS)
     }
 
-    /// The stored arguments apply only to the stored environment.
-    fn env_spec(&self, stored: EnvSpec) -> Result<EnvSpec, Error> {
+    /// The environment as far as the user has typed it. What is `stored` comes from a file that anyone may have written.
+    fn env_spec(&self, stored: &EnvSpec) -> Result<EnvSpec, Error> {
         let name = self.env.as_ref().unwrap_or(&stored.name);
         if name.is_empty() {
             return Err(Error::Setting("the policy file names no environment; give one with --env".into()));
         }
-        if self.env.is_none() && tallow_envs::PythonEnv::imports_module(name) {
-            // Both are quoted for a shell, and the name comes from a file that anyone may have written.
-            let quoted = |text: &str| format!("'{}'", text.escape_debug().to_string().replace("\\'", r"'\''"));
-            let command = format!("tallow eval {} --env {}", quoted(&self.policy_file.to_string_lossy()), quoted(name));
+        let mut words = vec!["--env".to_string(), stored.name.clone()];
+        for (key, value) in &stored.args {
+            words.extend(["--env-arg".into(), format!("{key}={}", as_toml(value))]);
+        }
+        if stored.name.contains(char::is_control)
+            || stored.args.iter().any(|(key, value)| key.contains(char::is_control) || is_obeyed(value))
+        {
+            return Err(Error::Format(format!("the policy file's environment has control characters: {words:?}")));
+        }
+        if self.env.is_none() && PythonEnv::imports_module(name) {
+            let words = [self.policy_file.to_string_lossy().into_owned()].into_iter().chain(words);
+            let command = words.fold("tallow eval".to_string(), |command, word| format!("{command} {}", quoted(&word)));
             return Err(Error::Setting(format!(
-                "this policy's environment imports a Python module; if you trust it, run: {command}"
+                "this policy's environment imports a Python module; if you trust it and its arguments, run: {command}"
             )));
         }
-        let given = self
-            .env_arg
-            .iter()
-            .fold(Job::new("", name), |job, (key, value)| job.env_arg(key, value.clone()))
-            .env_spec()?;
-        let kept = if *name == stored.name { stored.args } else { Default::default() };
-        Ok(EnvSpec { args: kept.into_iter().chain(given.args).collect(), ..given })
+        self.env_arg.iter().fold(Job::new("", name), |job, (key, value)| job.env_arg(key, value.clone())).env_spec()
+    }
+}
+
+/// Whether any text in `value` would have a terminal do more than show it.
+fn is_obeyed(value: &serde_json::Value) -> bool {
+    match value {
+        serde_json::Value::String(text) => printable(text) != *text,
+        serde_json::Value::Array(values) => values.iter().any(is_obeyed),
+        serde_json::Value::Object(fields) => {
+            fields.iter().any(|(key, value)| printable(key) != *key || is_obeyed(value))
+        }
+        _ => false,
+    }
+}
+
+/// A value as `--env-arg` takes it.
+fn as_toml(value: &serde_json::Value) -> Value {
+    match value {
+        serde_json::Value::Array(values) => Value::Array(values.iter().map(as_toml).collect()),
+        serde_json::Value::Object(fields) => {
+            Value::Table(fields.iter().map(|(key, value)| (key.clone(), as_toml(value))).collect())
+        }
+        plain => Value::try_from(plain).unwrap_or_else(|_| "None".into()),
     }
 }

@@ -5,29 +5,13 @@ pub mod export;
 pub mod list;
 pub mod report;
 pub mod sweep;
+pub mod terminal;
 pub mod train;
 
 use std::io::Write;
 use std::path::Path;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
-use signal_hook::consts::{SIGINT, SIGTERM};
 use tallow_core::{Error, InFile, Result};
-
-/// The exit status of an interrupted command.
-pub const INTERRUPTED: u8 = 130;
-
-/// A flag that Ctrl-C or SIGTERM sets. A second Ctrl-C ends the process at once.
-fn interrupt_flag() -> std::io::Result<Arc<AtomicBool>> {
-    let (flag, pressed) = (Arc::<AtomicBool>::default(), Arc::<AtomicBool>::default());
-    signal_hook::flag::register_conditional_shutdown(SIGINT, INTERRUPTED.into(), pressed.clone())?;
-    signal_hook::flag::register(SIGINT, pressed)?;
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register(signal, flag.clone())?;
-    }
-    Ok(flag)
-}
 
 /// Writes a result. The name must end in `extension`, so that a slip cannot overwrite a policy or a log.
 fn write_output(path: &Path, extension: &str, make: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

@@ -6,6 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use tallow_cli::report;
 
+use super::terminal::say;
+
 #[derive(Args)]
 pub struct Report {
     /// Run folders, or folders that hold them
@@ -31,7 +33,7 @@ impl Report {
         // Control characters in a name must not reach the terminal.
         table.add_rows(report.rows().map(|row| row.into_iter().map(|cell| cell.replace(char::is_control, "?"))));
         writeln!(stdout(), "{}", table.trim_fmt())?;
-        eprintln!("wrote {}", self.out.display());
+        say(format_args!("wrote {}", self.out.display()));
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -5,7 +5,10 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use tallow_cli::Figure;
 use tallow_cli::sweep::{self, RunOutcome};
+
+use super::terminal::{INTERRUPTED, interrupt_flag, say};
 
 #[derive(Args)]
 pub struct Sweep {
@@ -24,14 +27,14 @@ pub struct Sweep {
 
 impl Sweep {
     pub fn run(self) -> Result<ExitCode> {
-        let (sweep, interrupt) = (sweep::Sweep::read(&self.file)?, super::interrupt_flag()?);
+        let (sweep, interrupt) = (sweep::Sweep::read(&self.file)?, interrupt_flag()?);
         let outcomes = match &self.ray {
             Some(address) => sweep.run_on_ray(&self.out, address, self.jobs, &std::env::current_exe()?, &interrupt)?,
             None => sweep.run(&self.out, self.jobs, &interrupt)?,
         };
 
         let (mut table, mut counts) = (super::table(&["RUN", "STATUS", "STEPS", "LAST RETURN", "BEST RETURN"]), [0; 4]);
-        let score = |score: Option<f64>| score.map_or(String::new(), |score| format!("{score:.1}"));
+        let score = |score: Option<Figure>| score.map_or(String::new(), |score| score.to_string());
         for ((name, _), outcome) in sweep.runs().iter().zip(&outcomes) {
             let (kind, status, summary) = match outcome {
                 RunOutcome::Finished(summary) => (0, "finished", Some(summary)),
@@ -41,7 +44,11 @@ impl Sweep {
             };
             counts[kind] += 1;
             let results = summary.map(|run| {
-                [run.env_steps.to_string(), score(run.mean_return.or(run.recent_return)), score(run.best_return)]
+                [
+                    run.env_steps.to_string(),
+                    score(run.last_score().or(run.recent_return.map(Figure::new))),
+                    score(run.best_score()),
+                ]
             });
             table.add_row([name.clone(), status.into()].into_iter().chain(results.unwrap_or_default()));
         }
@@ -52,8 +59,8 @@ impl Sweep {
             table.trim_fmt()
         )?;
         if interrupted > 0 {
-            eprintln!("interrupted; the same command carries on");
-            return Ok(super::INTERRUPTED.into());
+            say("interrupted; the same command carries on");
+            return Ok(INTERRUPTED.into());
         }
         if failed > 0 {
             bail!("{failed} of {} runs failed; their errors are above", outcomes.len());

@@ -9,6 +9,9 @@ use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_tom
 use tallow_core::InFile;
 use tallow_runner::{Ending, ProgressBar};
 
+use super::eval::{CUT_ADVICE, cut_off};
+use super::terminal::{INTERRUPTED, interrupt_flag, quoted, say};
+
 #[derive(Args)]
 pub struct Train {
     /// dqn, soft-dqn, mdqn, reinforce, a2c, ppo, sac, sac-v or td3 [default: the config file's, or dqn]
@@ -71,7 +74,11 @@ impl Train {
     pub fn run(self) -> Result<ExitCode> {
         let mut job = Job::new("dqn", "CartPole-v1");
         if let Some(path) = &self.config {
-            job = job.config(read_toml(path)?).in_file(path)?;
+            let config = Some(read_toml(path)?).filter(|config| !config.is_empty());
+            job = config
+                .ok_or_else(|| Error::Setting("it holds no settings".into()))
+                .and_then(|config| job.config(config))
+                .in_file(path)?;
         }
         if let Some((algorithm, env)) = self.algorithm.zip(self.env) {
             (job.algorithm, job.env) = (algorithm, env);
@@ -85,7 +92,7 @@ impl Train {
         let prepared = job.prepare()?;
         let folder = self.out.map_or_else(|| new_folder(&job), Ok)?;
         let trainer = prepared.start_in(&folder)?;
-        eprintln!("training {} on {} in {}", job.algorithm, job.env, folder.display());
+        say(format_args!("training {} on {} in {}", job.algorithm, job.env, folder.display()));
         train(trainer, &folder)
     }
 }
@@ -116,34 +123,43 @@ fn new_folder(job: &Job) -> Result<PathBuf, Error> {
 }
 
 fn train(trainer: Trainer, folder: &Path) -> Result<ExitCode> {
-    let summary = trainer.observed_by(ProgressBar::default()).interrupted_by(super::interrupt_flag()?).train()?;
+    let mut trainer = trainer.observed_by(ProgressBar::default()).interrupted_by(interrupt_flag()?);
+    let summary = trainer.train()?;
+    let has_moved = trainer.state().folder().is_some_and(RunFolder::has_moved);
+    if has_moved {
+        say(format_args!("the run's folder has been moved from {}, and its files went with it", folder.display()));
+    }
+    let folder = if has_moved { Path::new("FOLDER") } else { folder };
     if summary.ending == Some(Ending::Interrupted) {
-        eprintln!("interrupted at step {}; carry on with: tallow resume {folder:?}", summary.env_steps);
-        return Ok(super::INTERRUPTED.into());
+        let (step, folder) = (summary.env_steps, folder.to_string_lossy());
+        say(format_args!("interrupted at step {step}; carry on with: tallow resume {}", quoted(&folder)));
+        return Ok(INTERRUPTED.into());
     }
     if summary.updates == 0 {
-        eprintln!("warning: the run ended before its first update, so the policy is untrained; give it more --steps");
+        say("warning: the run stopped before its first update, so the policy is untrained");
     }
     print_results(&summary, folder)?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {
-    let (Summary { env_steps, updates, train_seconds, .. }, mut out) = (summary, stdout());
+    let (Summary { env_steps, updates, train_seconds, scored_episodes, .. }, mut out) = (summary, stdout());
     let reason = if summary.ending == Some(Ending::Stopped) { ", and reached stop_return" } else { "" };
     let speed = *env_steps as f64 / train_seconds;
     writeln!(
         out,
         "trained for {env_steps} steps and {updates} updates in {train_seconds:.1} s ({speed:.0} steps/s){reason}"
     )?;
-    let score = summary.mean_return.map_or(String::new(), |score| format!(" (mean return {score:.1})"));
+    let describe = |score, cut| format!("mean return {score} over {scored_episodes} episodes{}", cut_off(cut));
+    let score =
+        summary.last_score().map_or(String::new(), |score| format!(" ({})", describe(score, summary.cut_episodes)));
     writeln!(out, "last policy: {}{score}", folder.join(RunFolder::POLICY).display())?;
-    if let Some((score, step)) = summary.best_return.zip(summary.best_env_steps) {
-        writeln!(
-            out,
-            "best policy: {} (mean return {score:.1}, at step {step})",
-            folder.join(RunFolder::BEST).display()
-        )?;
+    if let Some((score, step)) = summary.best_score().zip(summary.best_env_steps) {
+        let (path, score) = (folder.join(RunFolder::BEST), describe(score, summary.best_cut_episodes));
+        writeln!(out, "best policy: {} ({score}, from step {step})", path.display())?;
+    }
+    if summary.cut_episodes + summary.best_cut_episodes > 0 {
+        say(CUT_ADVICE);
     }
     Ok(())
 }

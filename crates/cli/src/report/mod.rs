@@ -8,7 +8,7 @@ mod stats;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use tallow_core::Result;
+use tallow_core::{Figure, Result};
 use tallow_runner::Summary;
 
 use self::runs::{Point, Run};
@@ -81,7 +81,7 @@ impl Report {
         Ok(Self { sections })
     }
 
-    /// One row for each group, under [`COLUMNS`]. Scores are interquartile means with 95% intervals.
+    /// One row for each group, under [`COLUMNS`]. Scores are interquartile means, with a range or a 95% interval.
     pub fn rows(&self) -> impl Iterator<Item = Vec<String>> {
         self.sections.iter().flat_map(|(env, groups)| groups.iter().map(|group| group.row(env)))
     }
@@ -119,14 +119,13 @@ impl Group {
         let plain = |estimate: Option<Estimate>, digits| {
             estimate.map_or("-".into(), |Estimate { mean, .. }| format!("{mean:.digits$}"))
         };
-        let ranged = |estimate: Option<Estimate>| {
-            let digits =
-                estimate.map_or(0, |Estimate { low, high, .. }| if low.abs().max(high.abs()) < 10.0 { 3 } else { 1 });
-            match estimate {
-                Some(Estimate { mean, low, high }) if finished > 1 => {
-                    format!("{mean:.digits$} [{low:.digits$}, {high:.digits$}]")
-                }
-                _ => plain(estimate, digits),
+        let ranged = |estimate: Option<Estimate>, error: fn(&Summary) -> Option<f64>| {
+            let Some(Estimate { mean, low, high, is_range }) = estimate else { return "-".into() };
+            let [mean, low, high] = [mean, low, high].map(Figure::new);
+            match finished {
+                1 => mean.within(self.runs.iter().find_map(|run| error(run.summary.as_ref()?))).to_string(),
+                _ if is_range => format!("{mean} (range {low} to {high})"),
+                _ => format!("{mean} (95% interval {low} to {high})"),
             }
         };
         let [steps, last, best, training, seconds] = self.results;
@@ -135,9 +134,9 @@ impl Group {
             self.label.clone(),
             runs,
             plain(steps, 0),
-            ranged(last),
-            ranged(best),
-            ranged(training),
+            ranged(last, |run| run.mean_return_error),
+            ranged(best, |run| run.best_return_error),
+            ranged(training, |_| None),
             plain(seconds, 1),
         ]
     }

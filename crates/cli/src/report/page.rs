@@ -25,6 +25,21 @@ figure { margin: 0 } figcaption { font-weight: 600 } svg { width: 100%; height: 
 summary { cursor: pointer; margin: 1em 0 } .note { color: #666 }";
 
 impl Report {
+    fn legend(&self) -> String {
+        let has_many = |group: &Group| group.runs.len() >= Bootstrap::MIN_RUNS;
+        let band = if self.sections.values().flatten().any(has_many) {
+            format!(
+                "a 95% bootstrap interval where it has {} runs or more, and otherwise their range",
+                Bootstrap::MIN_RUNS
+            )
+        } else {
+            "their range, from the lowest to the highest".into()
+        };
+        format!(
+            "Each figure is the interquartile mean over a group's runs. Its band is {band}. A single run's ± is a standard error."
+        )
+    }
+
     /// The whole report.
     pub fn to_html(&self) -> Result<String> {
         let mut bootstrap = Bootstrap::new(CURVE_RESAMPLES);
@@ -34,7 +49,7 @@ impl Report {
                 head { meta charset="utf-8"; meta name="viewport" content="width=device-width"; title { "Tallow report" } style { (PreEscaped(STYLE)) } }
                 body {
                     h1 { "Tallow report" }
-                    p.note { "Each figure is the interquartile mean over a group's runs. Brackets and bands are 95% bootstrap intervals." }
+                    p.note { (self.legend()) }
                     @for (env, groups) in &self.sections { (section(env, groups, &mut bootstrap)?) }
                 }
             }

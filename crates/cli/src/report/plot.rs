@@ -30,7 +30,7 @@ fn tick(value: &f64) -> String {
         1e-2..1e4 => trimmed(*value),
         1e4..1e6 => trimmed(value / 1e3) + "k",
         1e6..1e10 => trimmed(value / 1e6) + "M",
-        _ => format!("{value:.1e}"),
+        _ => format!("{:e}", format!("{value:.3e}").parse().unwrap_or(*value)),
     }
 }
 

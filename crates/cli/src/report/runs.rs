@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use tallow_core::{Error, InFile, Result};
+use tallow_runner::logs::{self, SECONDS, STEPS};
 use tallow_runner::{RunFolder, Summary};
 use toml::Value;
 use walkdir::WalkDir;
@@ -12,12 +13,10 @@ use walkdir::WalkDir;
 use crate::read_toml;
 use crate::settings::with_counts;
 
-pub const STEPS: &str = "time/total_timesteps";
-pub const SECONDS: &str = "time/time_elapsed";
 /// A longer series is averaged down to between this many points and twice as many.
 const KEPT_POINTS: usize = 200;
 /// Settings that do not change what a run learns, or that make it one sample of its group.
-const INCIDENTAL: [&str; 6] = ["seed", "threads", "device", "cuda_graphs", "checkpoint_freq", "log_freq"];
+const INCIDENTAL: [&str; 7] = ["env_copies", "seed", "threads", "device", "cuda_graphs", "checkpoint_freq", "log_freq"];
 
 /// Steps, seconds and the value.
 pub type Point = [f64; 3];
@@ -38,10 +37,19 @@ pub fn find(dirs: &[PathBuf]) -> Result<Vec<Run>> {
         let visible =
             |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with('.');
         for entry in WalkDir::new(dir).follow_links(true).into_iter().filter_entry(visible) {
-            let entry = entry
-                .map_err(|cause| cause.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop")))
-                .in_file(dir)?;
-            if [RunFolder::PROGRESS, RunFolder::POLICY].iter().any(|name| entry.path().join(name).is_file()) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                // A link that leads nowhere, or back to where it is, holds no run.
+                Err(cause) if cause.loop_ancestor().is_some() || is_dangling(&cause) => continue,
+                Err(cause) => {
+                    let path = cause.path().unwrap_or(dir).to_owned();
+                    return Err(cause.into_io_error().unwrap_or_else(|| io::ErrorKind::Other.into())).in_file(path);
+                }
+            };
+            if [RunFolder::PROGRESS, RunFolder::EVENTS, RunFolder::POLICY]
+                .iter()
+                .any(|name| entry.path().join(name).is_file())
+            {
                 folders.insert(entry.path().canonicalize().in_file(entry.path())?);
                 found = true;
             }
@@ -53,8 +61,12 @@ pub fn find(dirs: &[PathBuf]) -> Result<Vec<Run>> {
     folders.iter().map(|folder| read(folder)).collect()
 }
 
+fn is_dangling(cause: &walkdir::Error) -> bool {
+    cause.depth() > 0 && cause.path().is_some_and(|path| path.is_symlink() && !path.exists())
+}
+
 fn read(folder: &Path) -> Result<Run> {
-    let (config, progress) = (folder.join(RunFolder::CONFIG), folder.join(RunFolder::PROGRESS));
+    let config = folder.join(RunFolder::CONFIG);
     let text = |value: Value| value.as_str().map_or_else(|| with_counts(value.clone()).to_string(), String::from);
     let (mut settings, mut seed) = (BTreeMap::new(), None);
     if config.exists() {
@@ -72,44 +84,23 @@ fn read(folder: &Path) -> Result<Run> {
         // A run that was made through the crates has no settings to be grouped by.
         settings.insert("algorithm".into(), folder.file_name().unwrap_or_default().to_string_lossy().into());
     }
-    let series = if progress.exists() { read_series(&progress).in_file(&progress)? } else { BTreeMap::new() };
-    Ok(Run { settings, seed, summary: RunFolder::summary(folder)?, series })
+    Ok(Run { settings, seed, summary: RunFolder::summary(folder)?, series: read_series(folder)? })
 }
 
-fn read_series(path: &Path) -> Result<BTreeMap<String, Vec<Point>>> {
-    let mut reader = csv::ReaderBuilder::new().flexible(true).from_path(path).map_err(io::Error::from)?;
-    let tags: Vec<String> = reader.headers().map_err(io::Error::from)?.iter().map(|tag| tag.trim().into()).collect();
-    let column = |tag| tags.iter().position(|known| known == tag);
-    let steps = column(STEPS).ok_or_else(|| Error::Format(format!("it has no comma-separated column `{STEPS}`")))?;
-    let (seconds, mut series) = (column(SECONDS), vec![Vec::new(); tags.len()]);
-    let (mut record, mut row, mut torn) = (csv::StringRecord::new(), Vec::new(), None);
-    while reader.read_record(&mut record).map_err(io::Error::from)? {
-        // Only the last line may be cut short, by a kill or by a run that is still writing it.
-        torn.take().map_or(Ok(()), Err)?;
-        row.clear();
-        row.extend(
-            record
-                .iter()
-                .map(str::trim)
-                .map_while(|cell| if cell.is_empty() { Some(f64::NAN) } else { cell.parse().ok() }),
-        );
-        if row.len() != tags.len() || record.len() != tags.len() {
-            let line = record.position().map_or(0, csv::Position::line);
-            torn = Some(Error::Format(format!(
-                "line {line} does not have a number or nothing in each of the {} columns",
-                tags.len()
-            )));
-            continue;
-        }
-        for (points, &value) in
-            series.iter_mut().zip(&row).filter(|(_, value)| value.is_finite() && row[steps].is_finite())
+fn read_series(folder: &Path) -> Result<BTreeMap<String, Vec<Point>>> {
+    let mut series = BTreeMap::<String, Vec<Point>>::new();
+    for row in logs::read(folder)? {
+        let [steps, seconds] = [STEPS, SECONDS].map(|tag| row.get(tag).unwrap_or(f64::NAN));
+        for (tag, value) in
+            row.iter().filter(|(tag, value)| (value + steps).is_finite() && ![STEPS, SECONDS].contains(tag))
         {
-            points.push([row[steps], seconds.map_or(f64::NAN, |column| row[column]), value]);
+            match series.get_mut(tag) {
+                Some(points) => points.push([steps, seconds, value]),
+                None => drop(series.insert(tag.into(), vec![[steps, seconds, value]])),
+            }
         }
     }
-    let named =
-        tags.into_iter().zip(series).filter(|(tag, points)| !points.is_empty() && tag != STEPS && tag != SECONDS);
-    Ok(named.map(|(tag, points)| (tag, thin(&points))).collect())
+    Ok(series.into_iter().map(|(tag, points)| (tag, thin(&points))).collect())
 }
 
 /// Averages neighbouring points, and keeps the first and the last as they are.

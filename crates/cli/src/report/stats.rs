@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use tallow_core::Seed;
 
-/// An interquartile mean and its 95% interval.
+/// An interquartile mean, with its 95% interval or, for too few runs to give one, their range.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     /// The mean of the middle half, as SciPy's `trim_mean(values, 0.25)`.
@@ -13,6 +13,8 @@ pub struct Estimate {
     pub low: f64,
     /// Its upper end.
     pub high: f64,
+    /// Whether the ends are the lowest and the highest run.
+    pub is_range: bool,
 }
 
 /// Resamples runs with replacement, repeatably.
@@ -34,6 +36,9 @@ fn middle_half(counts: &[usize]) -> impl Iterator<Item = f64> {
 }
 
 impl Bootstrap {
+    /// With fewer runs than this, a percentile interval covers far less often than it says.
+    pub const MIN_RUNS: usize = 10;
+
     /// A bootstrap with this many resamples.
     pub fn new(resamples: usize) -> Self {
         Self { resamples: resamples.max(1), weights: HashMap::new() }
@@ -44,6 +49,10 @@ impl Bootstrap {
         let mut values: Vec<_> = values.into_iter().filter(|value| value.is_finite()).collect();
         values.sort_unstable_by(f64::total_cmp);
         let len = Some(values.len()).filter(|&len| len > 0)?;
+        let mean = middle_half(&vec![1; len]).zip(&values).map(|(weight, value)| weight * value).sum();
+        if len < Self::MIN_RUNS {
+            return Some(Estimate { mean, low: values[0], high: values[len - 1], is_range: true });
+        }
         let weights = self.weights.entry(len).or_insert_with(|| {
             let (mut rng, mut weights) = (Seed(0).rng(), Vec::new());
             for _ in 0..self.resamples {
@@ -60,7 +69,22 @@ impl Bootstrap {
         let mut percentile = |share: f64| {
             *means.select_nth_unstable_by((share * (self.resamples - 1) as f64).round() as usize, f64::total_cmp).1
         };
-        let mean = middle_half(&vec![1; len]).zip(&values).map(|(weight, value)| weight * value).sum();
-        Some(Estimate { mean, low: percentile(0.025), high: percentile(0.975) })
+        Some(Estimate { mean, low: percentile(0.025), high: percentile(0.975), is_range: false })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_interval_covers_about_as_often_as_it_says_from_the_fewest_runs_that_get_one() {
+        let (mut bootstrap, mut rng) = (Bootstrap::new(1_000), Seed(0).rng());
+        let covers = |_: &u32| {
+            let estimate = bootstrap.estimate((0..Bootstrap::MIN_RUNS).map(|_| rng.normal().into())).unwrap();
+            !estimate.is_range && (estimate.low..estimate.high).contains(&0.0)
+        };
+        let covered = (0..2_000).filter(covers).count();
+        assert!(covered > 1_840, "{covered}");
     }
 }

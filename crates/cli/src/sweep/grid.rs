@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use serde::Deserialize;
 use tallow_core::{Error, Result, check};
+use tallow_envs::PythonEnv;
 use toml::{Table, Value};
 
 use crate::settings::with_counts;
@@ -91,6 +92,13 @@ pub fn expand(table: Table) -> Result<Vec<(String, Job)>> {
 
     let mut seen = HashSet::new();
     let mut runs = (0..count).map(|index| run(&file, &axes, index)).collect::<Result<Vec<_>>>()?;
+    // The runs of one seed hold every combination.
+    for (_, job) in &runs[..count / axes[0].1.len()] {
+        job.check()?;
+        if !PythonEnv::handles(&job.env) {
+            tallow_envs::make(&job.env_spec()?, 1, 1)?;
+        }
+    }
     runs.retain(|(name, _)| seen.insert(name.clone()));
     Ok(runs)
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use indicatif::{ProgressBar, ProgressStyle};
-use tallow_core::{Error, InFile, Result};
+use tallow_core::{Error, InFile, Result, printable};
 use tallow_runner::{Ending, Run, RunFolder, Summary};
 use toml::Table;
 
@@ -104,8 +104,9 @@ fn train(
         Some(job.prepare()?.start_in(folder)?)
     };
     let Some(trainer) = trainer else { return finished(folder) };
-    let (bar, ticks) = (bar.clone(), ticks.clone());
+    let (bar, ticks, name) = (bar.clone(), ticks.clone(), folder.file_name().unwrap_or_default().to_owned());
     let tick = move |run: &mut Run| {
+        run.take_notices().iter().for_each(|notice| say(&bar, &format!("{}: {notice}", name.display())));
         let now = (run.progress().fraction() * TICKS as f64) as usize;
         if now > ticks.load(Ordering::Relaxed) {
             bar.inc((now - ticks.swap(now, Ordering::Relaxed)) as u64);
@@ -113,6 +114,11 @@ fn train(
         Ok(())
     };
     trainer.observed_by(tick).interrupted_by(interrupt.clone()).train()
+}
+
+fn say(bar: &ProgressBar, line: &str) {
+    // A closed pipe is no reason to stop training.
+    let _ = bar.suspend(|| writeln!(std::io::stderr(), "{}", printable(line)));
 }
 
 fn finished(folder: &Path) -> Result<Summary> {
@@ -156,13 +162,17 @@ impl<'a> Board<'a> {
     fn record(&self, index: usize, result: Result<Summary>) {
         let (outcome, news) = match result {
             Ok(summary) if summary.ending == Some(Ending::Interrupted) => return,
+            Err(Error::Interrupted) => return,
+            Ok(summary) if !summary.restarts.is_empty() => {
+                let news = format!("finished, with new episodes from step {:?}", summary.restarts);
+                (RunOutcome::Finished(summary), news)
+            }
             Ok(summary) => (RunOutcome::Finished(summary), "finished".into()),
             Err(error) => (RunOutcome::Failed(error.to_string()), format!("failed: {error}")),
         };
         self.outcomes[index].get_or_init(|| outcome);
         let count = format!("{} of {} runs", self.ended.fetch_add(1, Ordering::Relaxed) + 1, self.outcomes.len());
-        // A closed pipe is no reason to stop training.
-        let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{count}: {} {news}", self.sweep.0[index].0));
+        say(&self.bar, &format!("{count}: {} {news}", self.sweep.0[index].0));
         self.bar.set_message(count);
         self.bar.inc(TICKS);
     }

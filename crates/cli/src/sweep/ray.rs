@@ -13,7 +13,7 @@ use tallow_core::{Error, InFile, Result};
 use tallow_runner::RunFolder;
 use walkdir::WalkDir;
 
-use super::{Board, RunOutcome, Sweep, finished};
+use super::{Board, RunOutcome, Sweep};
 
 /// Returned folders wait here, so that a run's own folder never holds half a transfer.
 const INBOX: &str = ".incoming";
@@ -41,13 +41,14 @@ impl Sweep {
         let (board, inbox) = (Board::new(self, out)?, out.join(INBOX));
         let describe = |index: usize| {
             let (name, job) = &self.0[index];
-            serde_json::json!({"index": index, "folder": out.join(name).to_string_lossy(), "config": job.to_config().to_string()})
+            let (config, needs_gpu) = (job.to_config().to_string(), job.settings.get("device") == Some(&"cuda".into()));
+            serde_json::json!({"index": index, "folder": out.join(name).to_string_lossy(), "config": config, "needs_gpu": needs_gpu})
         };
         let runs: Vec<_> = board.pending().map(describe).collect();
         if runs.is_empty() {
             return Ok(board.finish());
         }
-        let _inbox_lock = RunFolder::open_or_create(&inbox)?;
+        let inbox_lock = RunFolder::open_or_create(&inbox)?;
         let request = serde_json::json!({
             "address": address, "jobs": jobs, "program": program.to_string_lossy(), "inbox": inbox.to_string_lossy(), "runs": runs,
         });
@@ -55,6 +56,9 @@ impl Sweep {
         let python = tallow_envs::interpreter();
         let mut command = Command::new(&python);
         command.args(["-c", include_str!("../../python/ray_sweep.py")]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        // Ctrl-C must not reach Ray's own handlers before the runs have come back.
+        #[cfg(unix)]
+        std::os::unix::process::CommandExt::process_group(&mut command, 0);
         let mut driver = command.spawn().map_err(|cause| {
             Error::Setting(format!("cannot start Python as {python:?}: {cause}; set TALLOW_PYTHON"))
         })?;
@@ -70,16 +74,19 @@ impl Sweep {
                 .try_for_each(|arrival| sender.send(arrival))
         });
 
-        let mut failure = None;
-        while !interrupt.load(Ordering::Relaxed) && board.pending().next().is_some() && failure.is_none() {
+        let (mut failure, mut is_stopping) = (None, false);
+        while board.pending().next().is_some() && failure.is_none() {
+            if interrupt.load(Ordering::Relaxed) && !std::mem::replace(&mut is_stopping, true) {
+                // The driver has each run write a checkpoint, brings those back, and ends.
+                let _ = writeln!(input);
+            }
             match arrivals.recv_timeout(Duration::from_millis(100)) {
                 Ok(Arrival { index: Some(index), error }) => {
                     let folder = out.join(&self.0[index].0);
                     let delivered = deliver(&inbox.join(index.to_string()), &folder);
-                    board.record(
-                        index,
-                        error.map_or(delivered, |error| Err(Error::other(error))).and_then(|()| finished(&folder)),
-                    );
+                    let outcome = error.map_or(delivered, |error| Err(Error::other(error)));
+                    let summary = outcome.and_then(|()| RunFolder::summary(&folder)?.ok_or(Error::Interrupted));
+                    board.record(index, summary);
                 }
                 Ok(Arrival { index: None, error }) => failure = Some(error.unwrap_or_default()),
                 Err(RecvTimeoutError::Disconnected) => failure = Some("the Ray driver ended early".into()),
@@ -89,10 +96,10 @@ impl Sweep {
         // The driver ends when its input closes, and Ray then cancels what is left.
         drop(input);
         driver.wait()?;
+        // A network file system does not delete a folder in which a file is open.
+        drop(inbox_lock);
         std::fs::remove_dir_all(&inbox).in_file(&inbox)?;
-        failure
-            .filter(|_| !interrupt.load(Ordering::Relaxed))
-            .map_or_else(|| Ok(board.finish()), |cause| Err(Error::other(cause)))
+        failure.filter(|_| !is_stopping).map_or_else(|| Ok(board.finish()), |cause| Err(Error::other(cause)))
     }
 }
 

@@ -14,6 +14,19 @@ impl Desk {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A desk that holds `habits.py`.
+    pub fn with_habits() -> Self {
+        let desk = Self::new();
+        desk.write("habits.py", std::fs::read(script_path("habits.py")).unwrap());
+        desk
+    }
+
+    /// What `eval --json` prints for these arguments.
+    #[track_caller]
+    pub fn scores(&self, args: &str) -> serde_json::Value {
+        serde_json::from_str(&self.run(&format!("eval {args} --json"))).unwrap()
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

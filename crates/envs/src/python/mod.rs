@@ -1,18 +1,29 @@
 //! The bridge to Gymnasium and Atari environments, which run in Python worker processes.
 
+mod patience;
+mod process;
+mod source;
+mod state;
+mod trial;
 mod worker;
 
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use serde::Deserialize;
-use tallow_core::serde_json::{self, json};
+use tallow_core::serde_json::json;
 use tallow_core::{
-    Archive, EnvSpec, Error, Lanes, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space, Spaces, Steps,
+    EnvSpec, Episode, Error, Lanes, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space, Spaces, Steps,
     VecEnv, bytemuck, check,
 };
 
-pub use self::worker::interpreter;
+pub use self::process::interpreter;
+pub(crate) use self::source::Source;
+use self::source::{Description, describe};
+use self::state::Journal;
+pub(crate) use self::trial::find as find_copies;
 use self::worker::{Verb, Worker};
+use crate::Copies;
 use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
 
 /// The flags of a step. A lost life is `TERMINATED` without being `OVER`.
@@ -20,26 +31,19 @@ const TERMINATED: u8 = 1;
 const TRUNCATED: u8 = 2;
 const OVER: u8 = 4;
 
-#[derive(PartialEq, Deserialize)]
-struct Description {
-    spaces: Spaces,
-    /// Whether a message holds one frame, which is stacked here, or else a whole observation.
-    #[serde(default)]
-    sends_newest_frame: bool,
-    #[serde(default)]
-    saves_state: bool,
-}
-
 /// Lanes of `gym:ID`, `gym:module:NAME` or `atari:GAME`, spread over Python processes that end with this value.
 ///
 /// Nothing links against Python, and no socket is opened.
 pub struct PythonEnv {
-    spec: EnvSpec,
+    source: Source,
     description: Description,
     workers: Vec<(Worker, Range<usize>)>,
     /// The index of each lane's worker.
     homes: Vec<usize>,
     lanes: Lanes,
+    journal: Journal,
+    is_resting: Vec<bool>,
+    interrupt: Arc<AtomicBool>,
     /// After a failure the lanes are out of step, until they are reset.
     failed: bool,
 }
@@ -59,24 +63,42 @@ impl PythonEnv {
         name.strip_prefix("gym:").is_some_and(|rest| rest.contains(':'))
     }
 
-    /// Makes `lanes` environments in up to `workers` processes, already reset with seed 0.
+    /// Makes `lanes` environments, already reset with seed 0, in up to `workers` processes if they can share those.
     pub fn new(spec: &EnvSpec, lanes: usize, workers: usize) -> Result<Self> {
         check::require("env", &spec.name, Self::handles(&spec.name), "gym:ID, gym:module:NAME or atari:GAME")?;
         check::count("n_envs", lanes, MAX_LANES)?;
+        let mut source = Source::new(spec);
+        let shares =
+            workers >= lanes || spec.name.starts_with("atari:") || find_copies(&mut source)?.0 == Copies::Shared;
+        Self::from_source(&mut source, lanes, if shares { workers } else { lanes })
+    }
+
+    pub(crate) fn from_source(source: &mut Source, lanes: usize, workers: usize) -> Result<Self> {
         let count = workers.clamp(1, lanes);
         let shares: Vec<_> = (0..count).map(|index| index * lanes / count..(index + 1) * lanes / count).collect();
         let homes = shares.iter().enumerate().flat_map(|(index, share)| share.clone().map(move |_| index)).collect();
+        source.start_workers(count)?;
         let mut workers =
-            shares.into_iter().map(|share| Ok((start(spec, &share)?, share))).collect::<Result<Vec<_>>>()?;
-        let mut descriptions = workers.iter_mut().map(|(worker, _)| describe(worker)).collect::<Result<Vec<_>>>()?;
-        descriptions.dedup();
-        let Ok([description]) = <[_; 1]>::try_from(descriptions) else { return Err(unequal_lanes()) };
-        description.spaces.validate()?;
+            shares.into_iter().map(|share| Ok((start(source, &share)?, share))).collect::<Result<Vec<_>>>()?;
+        let description = describe(&mut workers[0].0)?;
+        workers[1..].iter_mut().try_for_each(|(worker, _)| expect(worker, &description))?;
 
-        let lanes = Lanes::new(&description.spaces.obs, 0..lanes);
-        let mut env = Self { spec: spec.clone(), description, workers, homes, lanes, failed: false };
-        env.reset(Seed(0))?;
-        Ok(env)
+        let mut env = Self {
+            source: source.without_workers(),
+            lanes: Lanes::new(&description.spaces.obs, 0..lanes),
+            journal: Journal::new(if description.saves_state { 0 } else { lanes }),
+            is_resting: vec![false; lanes],
+            interrupt: Arc::default(),
+            description,
+            workers,
+            homes,
+            failed: false,
+        };
+        env.reset(Seed(0)).map(|()| env)
+    }
+
+    pub(crate) fn notices(&self) -> &[String] {
+        &self.description.notices
     }
 
     /// The bytes in the part of an observation that a worker sends.
@@ -97,7 +119,7 @@ impl PythonEnv {
         self.failed = true;
         self.workers.iter_mut().for_each(|(worker, share)| worker.send(verb, request(share).as_ref()));
         // Every answer is awaited, so that none is taken for that of a later request.
-        self.workers.iter_mut().fold(Ok(()), |outcome, (worker, _)| outcome.and(worker.receive().map(drop)))?;
+        self.workers.iter_mut().map(|(worker, _)| worker.receive().map(drop)).reduce(Result::and).transpose()?;
         read(self)?;
         self.workers
             .iter_mut()
@@ -109,6 +131,11 @@ impl PythonEnv {
     fn read_steps(&mut self) -> Result<()> {
         let sent = self.sent_bytes();
         self.lanes.step(|lane, obs, next_obs| {
+            if self.is_resting[lane] {
+                let stack = bytes(next_obs);
+                stack.copy_from_slice(&obs.as_bytes()[lane * stack.len()..][..stack.len()]);
+                return Ok(Outcome::new(0.0, false).into());
+            }
             let worker = &mut self.workers[self.homes[lane]].0;
             let (reward, score) =
                 (bytemuck::pod_read_unaligned(worker.take(4)?), bytemuck::pod_read_unaligned(worker.take(8)?));
@@ -124,14 +151,14 @@ impl PythonEnv {
     }
 }
 
-fn start(spec: &EnvSpec, share: &Range<usize>) -> Result<Worker> {
-    let mut worker = Worker::spawn()?;
-    worker.send(Verb::Make, json!({"name": spec.name, "args": spec.args, "lanes": share.len()}).to_string().as_bytes());
+fn start(source: &mut Source, share: &Range<usize>) -> Result<Worker> {
+    let mut worker = source.worker()?;
+    source.request(&mut worker, share.len());
     Ok(worker)
 }
 
-fn describe(worker: &mut Worker) -> Result<Description> {
-    serde_json::from_slice(worker.receive()?).map_err(Error::other)
+fn expect(worker: &mut Worker, description: &Description) -> Result<()> {
+    if describe(worker)? == *description { Ok(()) } else { Err(unequal_lanes()) }
 }
 
 fn bytes(obs: ObsMut<'_>) -> &mut [u8] {
@@ -157,12 +184,13 @@ impl VecEnv for PythonEnv {
     /// This also replaces any worker that has died.
     fn reset(&mut self, seed: Seed) -> Result<()> {
         for (worker, share) in self.workers.iter_mut().filter(|(worker, _)| worker.has_died()) {
-            let mut heir = start(&self.spec, share)?;
-            if describe(&mut heir)? != self.description {
-                return Err(unequal_lanes());
-            }
+            let mut heir = start(&mut self.source, share)?;
+            heir.patience.interrupt_by(&self.interrupt);
+            expect(&mut heir, &self.description)?;
             *worker = heir;
         }
+        self.journal.clear();
+        self.is_resting.fill(false);
         // Many environments pass their seed to code that takes only 31 bits.
         let seeds =
             |share: &Range<usize>| share.clone().map(|lane| seed.index(lane as u64).0 >> 33).collect::<Vec<_>>();
@@ -190,7 +218,9 @@ impl VecEnv for PythonEnv {
         let request =
             |share: &Range<usize>| bytemuck::cast_slice::<_, u8>(&actions[share.start * width..share.end * width]);
         self.exchange(Verb::Step, request, Self::read_steps)?;
-        Ok(self.lanes.steps(actions))
+        let steps = self.lanes.steps(actions);
+        self.journal.record(actions, steps.episodes()?);
+        Ok(steps)
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {
@@ -198,24 +228,34 @@ impl VecEnv for PythonEnv {
         Ok(image.map(|(width, rgb)| Picture::Image { width: u32::from_le_bytes(*width) as usize, rgb: rgb.to_vec() }))
     }
 
+    fn episode_limit(&self) -> Option<u64> {
+        self.description.episode_limit
+    }
+
+    fn open_episode(&self, lane: usize) -> Option<Episode> {
+        self.lanes.episode(lane)
+    }
+
+    fn rest(&mut self, lane: usize) -> Result<()> {
+        let Some((worker, share)) = self.homes.get(lane).map(|&home| &mut self.workers[home]) else { return Ok(()) };
+        worker.ask(Verb::Rest, (lane - share.start).to_string().as_bytes())?;
+        self.is_resting[lane] = true;
+        Ok(())
+    }
+
+    fn interrupt_by(&mut self, flag: &Arc<AtomicBool>) {
+        self.interrupt = flag.clone();
+        self.workers.iter().for_each(|(worker, _)| worker.patience.interrupt_by(flag));
+    }
+
     fn saved_state(&mut self) -> Option<&mut dyn Persist> {
-        self.description.saves_state.then_some(self)
+        (!self.failed && self.journal.is_whole()).then_some(self)
     }
 }
 
-impl Persist for PythonEnv {
-    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
-        archive.slice("observations", bytes(self.lanes.obs_mut()))?;
-        for (worker, share) in &mut self.workers {
-            for (index, lane) in share.clone().enumerate() {
-                self.lanes.lane_mut(lane).0.persist(archive)?;
-                let mut state = worker.ask(Verb::Save, index.to_string().as_bytes())?.to_vec();
-                archive.vec("emulator", &mut state)?;
-                if archive.is_restoring() {
-                    worker.ask(Verb::Restore, &[format!("{index} ").as_bytes(), &state].concat())?;
-                }
-            }
-        }
-        Ok(())
+impl Drop for PythonEnv {
+    /// The workers close their environments side by side.
+    fn drop(&mut self) {
+        self.workers.iter_mut().for_each(|(worker, _)| worker.hang_up());
     }
 }

@@ -1,91 +1,108 @@
 //! One Python process, spoken to over its standard input and output.
 
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::{ChildStdin, ChildStdout};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use tallow_core::serde_json::json;
+use tallow_core::serde_json::{Value, json};
 use tallow_core::{Error, Result};
+
+use super::patience::Patience;
+use super::process::{Process, interpreter};
 
 /// Marks the start of the replies, after anything that the interpreter printed while starting.
 const GREETING: &[u8] = b"\0tallow-worker\n";
-/// How long a worker may take to close its environments. It ends itself sooner if it can.
-const GRACE: Duration = Duration::from_secs(3);
+/// How long each of a worker's environments may take to close.
+const CLOSING: Duration = Duration::from_secs(30);
 
 /// The requests that `tallow_worker.py` serves.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub enum Verb {
+    Load = b'I',
     Make = b'M',
+    Trial = b'T',
+    Close = b'C',
     Reset = b'R',
     Step = b'S',
+    Rest = b'Z',
     Draw = b'D',
     Save = b'V',
     Restore = b'L',
 }
 
-/// The interpreter that runs environments: `TALLOW_PYTHON`, or else the `python3` on the path.
-pub fn interpreter() -> OsString {
-    std::env::var_os("TALLOW_PYTHON").filter(|name| !name.is_empty()).unwrap_or_else(|| "python3".into())
+impl Verb {
+    fn action(self) -> &'static str {
+        match self {
+            Self::Load | Self::Make => "start",
+            Self::Trial | Self::Step | Self::Rest => "step",
+            Self::Close => "close",
+            Self::Reset => "reset",
+            Self::Draw => "render",
+            Self::Save | Self::Restore => "save or restore its state",
+        }
+    }
 }
 
 pub struct Worker {
-    child: Child,
+    process: Arc<Mutex<Process>>,
     requests: Option<ChildStdin>,
     replies: BufReader<ChildStdout>,
     greeted: bool,
+    asked: Verb,
     message: Vec<u8>,
     /// How much of the latest answer has been taken.
     taken: usize,
+    pub patience: Arc<Patience>,
+    /// The number of environments that it must close.
+    pub lanes: usize,
 }
 
 impl Worker {
-    pub fn spawn() -> Result<Self> {
-        let mut command = Command::new(interpreter());
-        command.args(["-c", include_str!("../../python/bootstrap.py")]).stdin(Stdio::piped()).stdout(Stdio::piped());
-        // There is a worker for each core already.
-        for knob in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"] {
-            command.env(knob, std::env::var_os(knob).unwrap_or_else(|| "1".into()));
-        }
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        let mut child = command.spawn().map_err(|cause| {
-            Error::Setting(format!(
-                "cannot start Python as {:?}: {cause}; install Python 3.10 or later (on Debian, `apt install python3 python3-pip`) \
-                 and run `python3 -m pip install gymnasium`, or set TALLOW_PYTHON to an interpreter",
-                interpreter()
-            ))
-        })?;
-        let (requests, replies) =
-            (child.stdin.take(), child.stdout.take().ok_or_else(|| Error::other("Python has no output pipe"))?);
-        let mut worker = Self {
-            child,
-            requests,
-            replies: BufReader::with_capacity(1 << 16, replies),
-            greeted: false,
-            message: Vec::new(),
-            taken: 0,
-        };
+    /// Starts a worker for the environment `name`, which imports what that kind needs while the caller goes on.
+    pub fn spawn(name: &str) -> Result<Self> {
+        let (process, requests, replies) = Process::spawn(include_str!("../../python/bootstrap.py"))?;
         let sources = json!({
             "tallow_atari": include_str!("../../python/tallow_atari.py"),
+            "tallow_find": include_str!("../../python/tallow_find.py"),
+            "tallow_generators": include_str!("../../python/tallow_generators.py"),
             "tallow_gym": include_str!("../../python/tallow_gym.py"),
             "tallow_lane": include_str!("../../python/tallow_lane.py"),
             "tallow_spaces": include_str!("../../python/tallow_spaces.py"),
             "tallow_worker": include_str!("../../python/tallow_worker.py"),
+            "tallow_wrappers": include_str!("../../python/tallow_wrappers.py"),
         });
-        worker.message = format!("{sources}\n").into_bytes();
+        let process = Arc::new(Mutex::new(process));
+        let doomed = Arc::downgrade(&process);
+        let mut worker = Self {
+            process,
+            requests: Some(requests),
+            replies: BufReader::with_capacity(1 << 16, replies),
+            greeted: false,
+            asked: Verb::Load,
+            message: format!("{sources}\n").into_bytes(),
+            taken: 0,
+            patience: Patience::start(name, move || _ = doomed.upgrade().map(|process| lock(&process).end()))?,
+            lanes: 0,
+        };
         worker.write_message();
+        worker.send(Verb::Load, name.as_bytes());
         Ok(worker)
     }
 
     /// Sends a request. If the worker has died, [`receive`](Self::receive) says so.
     pub fn send(&mut self, verb: Verb, payload: &[u8]) {
+        self.asked = verb;
         self.message.clear();
         self.message.push(verb as u8);
-        self.message.extend((payload.len() as u32).to_le_bytes());
+        self.message.extend((payload.len() as u64).to_le_bytes());
         self.message.extend_from_slice(payload);
         self.write_message();
+    }
+
+    pub fn send_json(&mut self, verb: Verb, payload: &Value) {
+        self.send(verb, payload.to_string().as_bytes());
     }
 
     fn write_message(&mut self) {
@@ -96,11 +113,12 @@ impl Worker {
     pub fn receive(&mut self) -> Result<&[u8]> {
         let text = |message: &[u8]| String::from_utf8_lossy(message).into_owned();
         self.taken = 0;
-        match self.read_message() {
-            Ok(b'+') => Ok(&self.message),
-            Ok(b'?') => Err(Error::Setting(text(&self.message))),
-            Ok(_) => Err(Error::other(format!("the Python environment failed\n{}", text(&self.message)))),
-            Err(_) => Err(Error::other(format!("the Python worker {:?} died ({})", interpreter(), self.stop()?))),
+        match self.patience.clone().watched(self.asked.action(), || self.read_message()) {
+            Some(Ok(b'+')) => Ok(&self.message),
+            Some(Ok(b'?')) => Err(Error::Setting(text(&self.message))),
+            Some(Ok(_)) => Err(Error::other(format!("the Python environment failed\n{}", text(&self.message)))),
+            Some(Err(_)) => Err(Error::other(format!("the Python worker {:?} died ({})", interpreter(), self.stop()?))),
+            None => self.stop().map_err(Error::from).and(Err(Error::Interrupted)),
         }
     }
 
@@ -132,29 +150,38 @@ impl Worker {
             }
             self.greeted = self.message.ends_with(GREETING);
         }
-        let mut header = [0; 5];
+        let mut header = [0; 9];
         self.replies.read_exact(&mut header)?;
         let [kind, len @ ..] = header;
-        self.message.resize(u32::from_le_bytes(len) as usize, 0);
+        self.message.resize(u64::from_le_bytes(len) as usize, 0);
         self.replies.read_exact(&mut self.message)?;
         Ok(kind)
     }
 
-    /// Closes the pipe, which tells the worker to end, and kills it if it does not.
-    fn stop(&mut self) -> io::Result<std::process::ExitStatus> {
+    /// Closes the pipe, which tells the worker to close its environments and to exit as any Python program does.
+    pub fn hang_up(&mut self) {
         self.requests = None;
-        let deadline = Instant::now() + GRACE;
-        while self.child.try_wait()?.is_none() && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        self.child.kill()?;
-        self.child.wait()
+    }
+
+    fn stop(&mut self) -> io::Result<std::process::ExitStatus> {
+        self.hang_up();
+        let limit = CLOSING.saturating_mul(self.lanes.max(1) as u32);
+        self.patience.wait("close", Duration::from_secs(2), limit, || {
+            (0..100).any(|_| lock(&self.process).has_ended() || (std::thread::sleep(Duration::from_millis(1)), false).1)
+        });
+        lock(&self.process).end()
     }
 }
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        // There is nobody left to tell, and a worker whose pipe has closed ends itself.
-        let _ = self.stop();
+        // One that has made nothing has nothing to close. Of any other there is nobody left to tell.
+        if !matches!(self.asked, Verb::Load) {
+            let _ = self.stop();
+        }
     }
+}
+
+fn lock(process: &Mutex<Process>) -> MutexGuard<'_, Process> {
+    process.lock().unwrap_or_else(PoisonError::into_inner)
 }

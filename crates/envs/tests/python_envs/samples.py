@@ -73,10 +73,12 @@ SHOWN = {
     "faint image": (spaces.Box(0, 255, (1, 2), np.uint8), np.array([[0.5, 0.25]])),
     "blank image": (spaces.Box(0, 255, (1, 2), np.uint8), np.array([[np.nan, 7]])),
     "stray part": (spaces.Dict({"a": spaces.MultiDiscrete([3, 3])}), {"a": [4, 0]}),
+    "missing key": (spaces.Dict({"a": spaces.Discrete(2)}), {"b": 0}),
     "text": (spaces.Tuple([spaces.Text(3)]), ("abc",)),
 }
 TAKEN = {
     "discrete": spaces.Discrete(2),
+    "narrow": spaces.Discrete(2, dtype=np.int32),
     "doubles": spaces.Box(0.1, 0.3, (1, 2), np.float64),
     "integers": spaces.Box(0, 5, (2,), np.int32),
     "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
@@ -94,7 +96,7 @@ class Fixed(gym.Env):
         return self.obs, {}
 
     def step(self, action):
-        assert self.action_space.contains(action)
+        assert self.action_space.contains(action) and action.dtype == self.action_space.dtype
         return self.obs, action.sum(), False, False, {}
 
 

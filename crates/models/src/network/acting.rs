@@ -61,6 +61,12 @@ impl Infer for Live {
         Ok(self.network.weights()?)
     }
 
+    fn with_weights(&self, weights: Weights) -> CoreResult<Box<dyn Infer>> {
+        let mut network = self.network.0.modules.load(weights)?;
+        network.use_pool(self.network.backend().pool().clone());
+        Ok(network)
+    }
+
     fn snapshot(&self) -> Box<dyn Infer> {
         let copy = self.weights().and_then(|weights| self.network.0.modules.load(weights));
         copy.unwrap_or_else(|cause| Box::new(Lost(self.architecture().clone(), cause.to_string())))

@@ -1,7 +1,7 @@
-use tallow_core::{Error, Presentation, Result, Space};
+use tallow_core::{Presentation, Result, Space};
 use tallow_kernels::PIXEL_SCALE;
 
-use super::proto::{Attribute, DataType, Graph};
+use super::proto::{DataType, Graph};
 use crate::Encoder;
 
 /// Declares the input, and turns it into the network's.
@@ -20,17 +20,16 @@ pub fn encode(graph: &mut Graph, space: &Space, shown: &Presentation, encoder: &
         }
         _ => (DataType::FLOAT, vec![space.width()]),
     };
-    let unknown = |name| Error::Setting(format!("ONNX has no type for observations of {name}"));
-    let data_type =
-        shown.obs_dtype.as_ref().map_or(Ok(own_type), |name| DataType::of_numpy(name).ok_or_else(|| unknown(name)))?;
+    let data_type = DataType::named(shown.obs_dtype.as_deref(), own_type)?;
     graph.input("obs", data_type, shown.obs_shape.as_ref().unwrap_or(&own_shape));
     let mut value = graph.reshape("obs", &[space.width()]);
     if let Space::Discrete(choices) = space {
         let indices =
             graph.integers(&(0..*choices as i64).map(|index| index.wrapping_add(shown.obs_start)).collect::<Vec<_>>());
+        value = graph.cast(&value, DataType::INT64);
         value = graph.node("Equal", &[&value, &indices], []);
     }
-    value = graph.node("Cast", &[&value], [Attribute::integer("to", DataType::FLOAT.0.into())]);
+    value = graph.cast(&value, DataType::FLOAT);
     // Statistics are of bytes, in which a binary pixel is 0 or 255. A network without them reads fractions.
     match (space, encoder.stats().is_some(), shown.binary_pixels) {
         (Space::Pixels(_), false, false) => value = graph.with_floats("Mul", &value, &[PIXEL_SCALE]),

@@ -1,4 +1,4 @@
-use tallow_core::{Space, Spaces};
+use tallow_core::{Result, Space, Spaces};
 
 use super::proto::{Attribute, DataType, Graph};
 use crate::Head;
@@ -9,13 +9,14 @@ pub fn decode(
     Spaces { action: space, presentation: shown, .. }: &Spaces,
     head: &Head,
     output: &str,
-) {
+) -> Result<()> {
     let mut value = graph.columns(output, 0..space.units());
     let Space::Continuous { low, high } = space else {
         let index = graph.node("ArgMax", &[&value], [Attribute::integer("axis", 1), Attribute::integer("keepdims", 0)]);
         let first = graph.integers(&[shown.action_start]);
         value = graph.node("Add", &[&index, &first], []);
-        return graph.output("action", &value, DataType::INT64, &[]);
+        graph.output("action", &value, DataType::named(shown.action_dtype.as_deref(), DataType::INT64)?, &[]);
+        return Ok(());
     };
     if head.factors()[0].squashes() {
         value = graph.node("Tanh", &[&value], []);
@@ -25,7 +26,11 @@ pub fn decode(
     value = graph.with_floats("Mul", &value, &half_ranges);
     value = graph.with_floats("Add", &value, &middles);
     value = graph.clamp(&value, low, high);
+    if shown.rounds_actions() {
+        value = graph.node("Round", &[&value], []);
+    }
     let shape = shown.action_shape.clone().unwrap_or_else(|| vec![space.width()]);
     value = graph.reshape(&value, &shape);
-    graph.output("action", &value, DataType::FLOAT, &shape);
+    graph.output("action", &value, DataType::named(shown.action_dtype.as_deref(), DataType::FLOAT)?, &shape);
+    Ok(())
 }

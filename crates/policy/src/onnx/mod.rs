@@ -14,7 +14,7 @@ use crate::NetworkPolicy;
 impl NetworkPolicy {
     /// The policy as an ONNX model (opset 17) with the input `obs` and the output `action`, each a batch.
     ///
-    /// Normalisation and scaling are inside. A discrete action is an `int64`; a continuous one is `float`.
+    /// Normalisation and scaling are inside. Both have the environment's own types.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
         let (weights, spaces, mut graph) = (self.weights()?, self.spaces(), Graph::named("policy"));
         let mut value = encoder::encode(&mut graph, &spaces.obs, &spaces.presentation, &self.encoder)?;
@@ -24,7 +24,7 @@ impl NetworkPolicy {
         {
             value = layers::chain(&mut graph, &weights, name, layers, value)?;
         }
-        head::decode(&mut graph, spaces, self.head(), &value);
+        head::decode(&mut graph, spaces, self.head(), &value)?;
         Ok(Model::new(graph).encode_to_vec())
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use prost::Message;
+use tallow_core::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct DataType(pub i32);
@@ -12,12 +13,15 @@ impl DataType {
     pub const UINT8: Self = Self(2);
     pub const INT64: Self = Self(7);
 
-    pub fn of_numpy(name: &str) -> Option<Self> {
+    /// The type with NumPy's `name`, or else the `default`.
+    pub fn named(name: Option<&str>, default: Self) -> Result<Self> {
+        let Some(name) = name else { return Ok(default) };
         const IN_ORDER: [&str; 13] = [
             "float32", "uint8", "int8", "uint16", "int16", "int32", "int64", "str", "bool", "float16", "float64",
             "uint32", "uint64",
         ];
-        IN_ORDER.iter().position(|known| *known == name).map(|index| Self(index as i32 + 1))
+        let index = IN_ORDER.iter().position(|known| *known == name);
+        index.map(|index| Self(index as i32 + 1)).ok_or_else(|| Error::Setting(format!("ONNX has no type {name:?}")))
     }
 }
 
@@ -164,8 +168,8 @@ impl Graph {
         self.nodes.push(Node {
             inputs: vec![value.into()],
             output: name.into(),
-            op_type: "Identity".into(),
-            attributes: Vec::new(),
+            op_type: "Cast".into(),
+            attributes: vec![Attribute::integer("to", data_type.0.into())],
         });
         self.outputs.push(ValueInfo::batch(name, data_type, row));
     }
@@ -174,6 +178,10 @@ impl Graph {
         let (inputs, output) = (inputs.iter().map(|&name| name.into()).collect(), format!("{op}{}", self.nodes.len()));
         self.nodes.push(Node { inputs, output: output.clone(), op_type: op.into(), attributes: attributes.into() });
         output
+    }
+
+    pub fn cast(&mut self, value: &str, data_type: DataType) -> String {
+        self.node("Cast", &[value], [Attribute::integer("to", data_type.0.into())])
     }
 
     /// A batch of rows with this shape.

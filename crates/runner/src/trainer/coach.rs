@@ -1,9 +1,12 @@
 //! A trainer inside a program that owns the loop.
 
 use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use tallow_core::{Agent, Error, Lanes, Obs, Outcome, Persist, Result, Space, Spaces, check};
+use tallow_core::{Agent, Error, Lanes, Obs, Outcome, Persist, Result, Space, Spaces, VecEnv, check};
 
+use super::lifecycle::lost_ability;
 use super::{Inner, Trainer, World, boxed};
 use crate::{Run, RunSettings};
 
@@ -31,16 +34,29 @@ impl World for Hosted {
         None
     }
 
-    fn restored_state(&mut self) -> Option<&mut dyn Persist> {
-        None
+    fn restore(&mut self, _: &mut dyn FnMut(&mut dyn Persist) -> Result<()>) -> Result<()> {
+        Err(lost_ability())
     }
 
+    fn lend(&mut self, _: &mut Run, _: &mut dyn FnMut(&mut Run, &mut dyn VecEnv) -> Result<()>) -> Result<()> {
+        Err(Error::Unsupported("a coach has no environment to evaluate on".into()))
+    }
+
+    fn interrupt_by(&mut self, _: &Arc<AtomicBool>) {}
+
     fn ready(&mut self, run: &mut Run) -> Result<()> {
-        if !std::mem::replace(&mut self.is_sound, true) {
-            (0..self.lanes()).for_each(|lane| _ = self.lanes.restart(lane));
-            run.agent.truncate_episodes()?;
+        if std::mem::replace(&mut self.is_sound, true) {
+            return Ok(());
         }
-        Ok(())
+        self.forget_episodes();
+        run.restart_episodes()
+    }
+}
+
+impl Hosted {
+    fn forget_episodes(&mut self) {
+        (0..self.lanes()).for_each(|lane| _ = self.lanes.restart(lane));
+        self.awaits_record = false;
     }
 }
 
@@ -95,8 +111,9 @@ impl Coach {
     }
 
     /// Says that every lane starts anew without having finished, as when a player quits a level.
-    pub fn abandon_episodes(&mut self) {
-        (self.world.is_sound, self.world.awaits_record) = (false, false);
+    pub fn abandon_episodes(&mut self) -> Result<()> {
+        self.world.forget_episodes();
+        self.inner.run.agent.truncate_episodes()
     }
 
     /// Gives back the agent. It saves nothing.

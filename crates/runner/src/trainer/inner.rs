@@ -7,7 +7,9 @@ use tallow_core::{Agent, Error, Obs, Result, Steps, check};
 
 use super::World;
 use crate::checkpoint::Timer;
-use crate::observers::{Evaluator, Logs};
+use crate::evaluator::{self, Evaluator};
+use crate::logs::Logs;
+use crate::run::Unsettled;
 use crate::{Ending, Observer, Run, RunSettings};
 
 pub struct Inner {
@@ -77,8 +79,10 @@ impl Inner {
         run.agent.learn(steps, run.progress).inspect_err(|_| *phase = Phase::Failed)?;
         if run.progress.env_steps >= run.settings.steps {
             run.ending = Some(Ending::Completed);
+            run.agent.finish(run.progress).inspect_err(|_| *phase = Phase::Failed)?;
         }
-        if !episodes.is_empty() {
+        run.episode_ended = !episodes.is_empty();
+        if run.episode_ended {
             run.record(episodes);
         }
         Ok(())
@@ -90,7 +94,28 @@ impl Inner {
         // The user's observers come first, so that the final evaluation and row follow any stop.
         run.row.clear();
         self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.after_step(run)));
-        self.evaluator.iter_mut().for_each(|evaluator| keep_first(&mut outcome, evaluator.after_step(run)));
+        keep_first(&mut outcome, self.evaluate_and_log(world));
+        outcome
+    }
+
+    /// The part of [`settle`](Self::settle) that a resumed run does again if its evaluation was interrupted.
+    pub fn evaluate_and_log(&mut self, world: &mut dyn World) -> Result<()> {
+        let (run, interrupt) = (&mut self.run, &*self.interrupt);
+        let mut outcome = match self.evaluator.as_mut().filter(|evaluator| evaluator.is_due(run)) {
+            Some(Evaluator::Own(env)) => evaluator::evaluate(run, env, interrupt),
+            Some(Evaluator::Borrowing) => world.lend(run, &mut |run, env| evaluator::evaluate(run, env, interrupt)),
+            None => Ok(()),
+        };
+        if let Err(Error::Interrupted) = outcome {
+            run.history.unsettled = Some(Unsettled {
+                previous_steps: run.progress.previous_steps,
+                was_stopped: run.ending == Some(Ending::Stopped),
+                row: run.row.iter().map(|(tag, value)| (tag.into(), value.to_bits())).collect(),
+            });
+            return self.end(world, Ending::Interrupted);
+        }
+        // An evaluation that has failed is not tried again until the next is due.
+        run.history.standings.due_since.take_if(|_| outcome.is_err());
         if run.is_due(run.settings.log_freq) {
             Logs::collect(run);
         }
@@ -99,16 +124,19 @@ impl Inner {
             self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.after_row(run)));
         }
 
-        if run.ending.is_none() && self.interrupt.load(Ordering::Relaxed) {
-            run.ending = Some(Ending::Interrupted);
-        }
-        if run.ending.is_some() {
-            self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.finish(run)));
-            keep_first(&mut outcome, self.close(world));
+        if let Some(ending) = run.ending.or(interrupt.load(Ordering::Relaxed).then_some(Ending::Interrupted)) {
+            keep_first(&mut outcome, self.end(world, ending));
         } else if self.checkpoints.is_due(run.progress) {
             keep_first(&mut outcome, self.save(world, true));
         }
         outcome
+    }
+
+    pub fn end(&mut self, world: &mut dyn World, ending: Ending) -> Result<()> {
+        let mut outcome = Ok(());
+        self.run.ending = Some(ending);
+        self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.finish(&mut self.run)));
+        outcome.and(self.close(world))
     }
 }
 

@@ -1,13 +1,14 @@
 //! Restoring, starting, saving and ending a run.
 
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use tallow_core::{Archive, Error, InFile, Persist, Result};
 
 use super::{Inner, Phase, World};
-use crate::{Ending, Observer, RunFolder, checkpoint};
+use crate::evaluator::{Evaluator, save_best};
+use crate::run::Unsettled;
+use crate::{Change, Ending, Observer, RunFolder, checkpoint};
 
 impl Inner {
     pub fn restore(&mut self, world: &mut dyn World) -> Result<()> {
@@ -40,31 +41,37 @@ impl Inner {
     pub fn extend(&mut self, steps: u64) {
         let run = &mut self.run;
         let has_ended = matches!(run.ending, Some(Ending::Completed | Ending::Stopped));
-        run.history.extended_to =
-            steps.saturating_add(if has_ended { run.progress.env_steps } else { run.settings.steps });
-        run.plan(run.history.extended_to);
+        let (env_steps, from) = (run.progress.env_steps, run.settings.steps);
+        let to = steps.saturating_add(if has_ended { env_steps } else { from });
+        run.history.extended_to = to;
+        run.plan(to);
+        if to != from {
+            run.note(Change { env_steps, key: "steps".into(), from: from.into(), to: to.into() });
+        }
         if has_ended && steps > 0 {
             (run.ending, self.phase) = (None, Phase::Idle);
         }
     }
 
-    /// The path of this file in the run's folder, if it is there.
-    fn existing(&self, name: &str) -> Option<PathBuf> {
-        self.run.folder.as_ref().map(|folder| folder.path().join(name)).filter(|path| path.exists())
+    fn has(&self, name: &str) -> bool {
+        self.run.folder.as_ref().is_some_and(|folder| folder.has(name))
     }
 
     fn read_checkpoint(&mut self, world: &mut dyn World) -> Result<()> {
         let started = Instant::now();
-        match (self.existing(RunFolder::CHECKPOINT), self.existing(RunFolder::SUMMARY)) {
-            (Some(path), _) => checkpoint::read(&path, &mut State(self, world))?,
-            (None, Some(path)) => {
-                return Err(Error::Setting("this run has ended without a checkpoint, so it cannot go on".into()))
-                    .in_file(path);
-            }
-            (None, None) => {}
+        if let Some(folder) = self.run.folder.take() {
+            let outcome = self.read_from(&folder, world);
+            self.run.folder = Some(folder);
+            outcome?;
         }
         let run = &mut self.run;
         run.plan(run.settings.steps.max(run.history.extended_to));
+        for change in std::mem::take(&mut run.changes) {
+            // The plan may have been extended since the settings were written.
+            if run.config.get(&change.key) != Some(&change.from) {
+                run.note(Change { env_steps: run.progress.env_steps, ..change });
+            }
+        }
         run.ending = match run.ending {
             Some(Ending::Stopped) => run.ending,
             _ => (run.progress.env_steps >= run.settings.steps).then_some(Ending::Completed),
@@ -74,31 +81,56 @@ impl Inner {
         Ok(())
     }
 
+    fn read_from(&mut self, folder: &RunFolder, world: &mut dyn World) -> Result<()> {
+        if folder.has(RunFolder::CHECKPOINT) {
+            checkpoint::read(folder, &mut State(self, world)).map_err(|cause| {
+                let changes: Vec<_> =
+                    self.run.changes.iter().filter(|change| change.key != "steps").map(Change::to_string).collect();
+                if changes.is_empty() { cause } else { Error::Format(format!("{cause}; {}", changes.join(", "))) }
+            })?;
+        }
+        if RunFolder::summary(folder.path())?.is_some_and(|summary| summary.env_steps > self.run.progress.env_steps) {
+            let reason = "this run has ended without a checkpoint, so it cannot go on";
+            return Err(Error::Setting(reason.into())).in_file(folder.path());
+        }
+        Ok(())
+    }
+
     fn begin(&mut self, world: &mut dyn World) -> Result<()> {
         if let Some(state) = self.observer_state.take() {
             Observers(&mut self.observers).restore(&state).inspect_err(|_| self.phase = Phase::Failed)?;
         }
-        let summary = self.existing(RunFolder::SUMMARY);
-        if self.run.ending.is_some_and(|ending| ending != Ending::Interrupted) {
+        let has_summary = self.has(RunFolder::SUMMARY);
+        if self.run.ending.is_some_and(|ending| ending != Ending::Interrupted) && self.run.history.unsettled.is_none() {
             // A kill can fall between the last checkpoint and the summary.
-            if summary.is_none() {
+            if !has_summary {
                 self.save(world, false)?;
                 self.write_summary()?;
             }
             self.phase = Phase::Over;
             return Ok(());
         }
-        if let Some(path) = &summary {
-            std::fs::remove_file(path).in_file(path)?;
-        }
         let run = &mut self.run;
+        run.folder.iter().filter(|_| has_summary).try_for_each(|folder| folder.remove(RunFolder::SUMMARY))?;
         (self.phase, run.ending, run.progress.previous_steps) = (Phase::Idle, None, run.progress.env_steps);
+        world.interrupt_by(&self.interrupt);
+        if let Some(Evaluator::Own(env)) = &mut self.evaluator {
+            env.interrupt_by(&self.interrupt);
+        }
         world.ready(run)?;
         self.logs.open(run)?;
-        self.evaluator.iter_mut().try_for_each(|evaluator| evaluator.start(run))?;
+        // A killed run may have left a best policy from after its checkpoint.
+        save_best(run)?;
         self.observers.iter_mut().try_for_each(|observer| observer.start(run))?;
         self.phase = Phase::Running;
-        Ok(())
+
+        let Some(Unsettled { previous_steps, was_stopped, row }) = run.history.unsettled.take() else { return Ok(()) };
+        run.progress.previous_steps = previous_steps.min(run.progress.env_steps);
+        run.row = row.into_iter().map(|(tag, bits)| (tag, f64::from_bits(bits))).collect();
+        run.ending = was_stopped.then_some(Ending::Stopped);
+        run.ending = run.ending.or((run.progress.env_steps >= run.settings.steps).then_some(Ending::Completed));
+        run.episode_ended = true;
+        self.evaluate_and_log(world)
     }
 
     /// Writes the files of a run that has ended or been interrupted.
@@ -106,7 +138,8 @@ impl Inner {
         self.phase = Phase::Closing;
         self.run.clock.stop();
         let interrupted = self.run.ending == Some(Ending::Interrupted);
-        self.save(world, interrupted || !self.checkpoints.is_off())?;
+        // A checkpoint that is there must not be left behind the other files.
+        self.save(world, interrupted || !self.checkpoints.is_off() || self.has(RunFolder::CHECKPOINT))?;
         if !interrupted {
             self.write_summary()?;
         }
@@ -115,18 +148,19 @@ impl Inner {
     }
 
     pub fn save(&mut self, world: &mut dyn World, with_checkpoint: bool) -> Result<()> {
-        let (Some(path), started) = (self.run.folder.as_ref().map(|folder| folder.path().to_owned()), Instant::now())
-        else {
-            return Ok(());
+        let (Some(folder), started) = (self.run.folder.take(), Instant::now()) else { return Ok(()) };
+        let mut write = || {
+            self.run.policy_file()?.map_or(Ok(()), |policy| folder.write(RunFolder::POLICY, &policy))?;
+            if with_checkpoint {
+                self.logs.sync()?;
+                checkpoint::write(&folder, &mut State(self, world))?;
+                self.checkpoints.note_cost(started);
+            }
+            Ok(())
         };
-        let policy = self.run.policy_file()?;
-        self.run.write(RunFolder::POLICY, &policy)?;
-        if with_checkpoint {
-            self.logs.sync()?;
-            checkpoint::write(&path.join(RunFolder::CHECKPOINT), &mut State(self, world))?;
-            self.checkpoints.note_cost(started);
-        }
-        Ok(())
+        let outcome = write();
+        self.run.folder = Some(folder);
+        outcome
     }
 
     fn write_summary(&self) -> Result<()> {
@@ -145,10 +179,10 @@ impl Persist for State<'_> {
         archive.parts([run, logs])?;
         let mut has_state = world.saved_state().is_some();
         archive.value("environment can save", &mut has_state)?;
-        match (has_state, archive.is_restoring()) {
-            (true, true) => world.restored_state().ok_or_else(lost_ability)?.persist(archive)?,
-            (true, false) => world.saved_state().ok_or_else(lost_ability)?.persist(archive)?,
-            (false, restoring) => run.restarted_episodes |= restoring,
+        if has_state && archive.is_restoring() {
+            world.restore(&mut |state| state.persist(archive))?;
+        } else if has_state {
+            world.saved_state().ok_or_else(lost_ability)?.persist(archive)?;
         }
         if archive.is_restoring() {
             archive.vec("observers", observer_state.insert(Vec::new()))
@@ -158,7 +192,7 @@ impl Persist for State<'_> {
     }
 }
 
-fn lost_ability() -> Error {
+pub fn lost_ability() -> Error {
     Error::Format("the checkpoint holds the environment's state, which this environment cannot restore".into())
 }
 

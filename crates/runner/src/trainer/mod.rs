@@ -5,6 +5,7 @@ mod inner;
 mod lifecycle;
 mod stepping;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -16,11 +17,11 @@ use self::inner::{Inner, Phase};
 use self::sealed::World;
 pub use self::stepping::{Parts, Stepped};
 use crate::evaluation::check_fit;
-use crate::observers::Evaluator;
+use crate::evaluator::Evaluator;
 use crate::{Observer, Run, RunFolder, Summary, write_atomically};
 
 mod sealed {
-    use super::{Persist, Result, Run};
+    use super::{Arc, AtomicBool, Persist, Result, Run, VecEnv};
 
     /// Where a trainer's steps come from.
     pub trait World {
@@ -29,8 +30,13 @@ mod sealed {
         /// The state that a checkpoint keeps, if there is any and it is sound.
         fn saved_state(&mut self) -> Option<&mut dyn Persist>;
 
-        /// The place that such a state is restored to.
-        fn restored_state(&mut self) -> Option<&mut dyn Persist>;
+        /// Has `restore` fill in such a state.
+        fn restore(&mut self, restore: &mut dyn FnMut(&mut dyn Persist) -> Result<()>) -> Result<()>;
+
+        /// Has `work` use the environment, and then starts new episodes.
+        fn lend(&mut self, run: &mut Run, work: &mut dyn FnMut(&mut Run, &mut dyn VecEnv) -> Result<()>) -> Result<()>;
+
+        fn interrupt_by(&mut self, flag: &Arc<AtomicBool>);
 
         /// Starts new episodes, unless those under way can go on.
         fn ready(&mut self, run: &mut Run) -> Result<()>;
@@ -55,7 +61,7 @@ impl<W> Trainer<W> {
     /// Evaluates on `env` every `eval_freq` steps, and keeps the best policy.
     pub fn evaluate_on(mut self, env: impl VecEnv + 'static) -> Result<Self> {
         check_fit(self.policy(), &env)?;
-        self.inner.evaluator = Some(Evaluator(Box::new(env)));
+        self.inner.evaluator = Some(Evaluator::Own(Box::new(env)));
         Ok(self)
     }
 
@@ -71,6 +77,18 @@ impl<W> Trainer<W> {
     /// Names the environment in policy files, so that `tallow eval` can make it.
     pub fn with_env_spec(mut self, env: EnvSpec) -> Self {
         self.inner.run.env = env;
+        self
+    }
+
+    /// Tells it every setting, so that a resumed run can report and record those that have changed.
+    pub fn with_config(mut self, config: BTreeMap<String, serde_json::Value>) -> Self {
+        self.inner.run.config = config;
+        self
+    }
+
+    /// Adds lines to those that the user [should be told](Run::take_notices).
+    pub fn with_notices(mut self, notices: impl IntoIterator<Item = String>) -> Self {
+        self.inner.run.notices.extend(notices);
         self
     }
 
@@ -103,7 +121,8 @@ impl<W> Trainer<W> {
 
     /// Writes that policy as a file that stands alone.
     pub fn save_policy(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        let bytes = self.inner.run.policy_file()?;
+        let Run { agent, env, .. } = &mut self.inner.run;
+        let bytes = agent.policy().to_bytes(env)?;
         write_atomically(path.as_ref(), |file| Ok(file.write_all(&bytes)?))
     }
 

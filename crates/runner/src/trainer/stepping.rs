@@ -1,10 +1,15 @@
 //! A trainer that steps its own environment.
 
-use tallow_core::{Agent, Persist, Result, Seed, VecEnv};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use tallow_core::{Agent, Error, Persist, Result, Seed, VecEnv};
+
+use super::lifecycle::lost_ability;
 use super::{Inner, Trainer, World, boxed};
 use crate::evaluation::check_fit;
-use crate::{Observer, Run, RunFolder, RunSettings, Summary};
+use crate::evaluator::Evaluator;
+use crate::{Ending, Observer, Run, RunFolder, RunSettings, Summary};
 
 /// The environment that a [`Trainer`] steps.
 pub struct Stepped {
@@ -22,18 +27,33 @@ impl World for Stepped {
         self.env.saved_state().filter(|_| self.is_sound)
     }
 
-    fn restored_state(&mut self) -> Option<&mut dyn Persist> {
-        self.is_sound = true;
-        self.env.saved_state()
+    fn restore(&mut self, restore: &mut dyn FnMut(&mut dyn Persist) -> Result<()>) -> Result<()> {
+        restore(self.env.saved_state().ok_or_else(lost_ability)?)?;
+        self.is_sound = self.env.saved_state().is_some();
+        Ok(())
+    }
+
+    fn lend(&mut self, run: &mut Run, work: &mut dyn FnMut(&mut Run, &mut dyn VecEnv) -> Result<()>) -> Result<()> {
+        self.is_sound = false;
+        work(run, &mut self.env)?;
+        self.reset(run)?;
+        run.agent.truncate_episodes()
+    }
+
+    fn interrupt_by(&mut self, flag: &Arc<AtomicBool>) {
+        self.env.interrupt_by(flag);
     }
 
     #[inline]
     fn ready(&mut self, run: &mut Run) -> Result<()> {
-        if !self.is_sound {
-            self.env.reset(Seed(run.settings.seed).stream("environment").index(run.progress.env_steps))?;
-            run.agent.truncate_episodes()?;
-            self.is_sound = true;
-        }
+        if self.is_sound { Ok(()) } else { self.reset(run).and_then(|()| run.restart_episodes()) }
+    }
+}
+
+impl Stepped {
+    fn reset(&mut self, run: &Run) -> Result<()> {
+        self.env.reset(Seed(run.settings.seed).stream("environment").index(run.progress.env_steps))?;
+        self.is_sound = true;
         Ok(())
     }
 }
@@ -59,6 +79,12 @@ impl Trainer {
         check_fit(agent.policy(), &env)?;
         let inner = Inner::new(boxed(agent), env.lanes(), settings)?;
         Ok(Self { inner, world: Stepped { env: Box::new(env), is_sound: false } })
+    }
+
+    /// Evaluates on the training environment itself, between its episodes, for a simulator that can exist only once.
+    pub fn evaluate_between_episodes(mut self) -> Self {
+        self.inner.evaluator = Some(Evaluator::Borrowing);
+        self
     }
 
     /// Steps until the run is over.
@@ -90,7 +116,10 @@ impl Trainer {
                 world.ready(&mut inner.run)?;
                 world.is_sound = false;
                 inner.explore(world.env.obs(), lanes)?;
-                Inner::learn(&mut inner.run, &mut inner.phase, &world.env.step(&inner.actions)?)?;
+                match world.env.step(&inner.actions) {
+                    Err(Error::Interrupted) => return inner.end(world, Ending::Interrupted),
+                    steps => Inner::learn(&mut inner.run, &mut inner.phase, &steps?)?,
+                }
                 world.is_sound = true;
                 inner.settle(world)
             })?;
@@ -101,7 +130,7 @@ impl Trainer {
     /// Gives back the environments, the agent, the observers and the folder. It saves nothing.
     pub fn into_parts(self) -> Parts {
         let Inner { run, observers, evaluator, .. } = self.inner;
-        let eval_env = evaluator.map(|evaluator| evaluator.0);
+        let eval_env = if let Some(Evaluator::Own(env)) = evaluator { Some(env) } else { None };
         Parts { env: self.world.env, agent: run.agent, eval_env, observers, folder: run.folder }
     }
 }

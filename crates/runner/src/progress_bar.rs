@@ -2,7 +2,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use indicatif::{HumanCount, HumanDuration, ProgressStyle};
-use tallow_core::{Error, Result};
+use tallow_core::{Error, Figure, Result, printable};
 
 use crate::{Observer, Run};
 
@@ -32,12 +32,13 @@ impl Default for ProgressBar {
 }
 
 impl ProgressBar {
-    fn show(&mut self, run: &Run) {
+    fn show(&mut self, run: &mut Run) {
+        self.tell(run);
         let (summary, total) = (run.summary(), run.settings().steps);
         let speed = (summary.env_steps - self.began.1) as f64 / self.began.0.elapsed().as_secs_f64().max(1e-9);
         let left =
             Duration::try_from_secs_f64(total.saturating_sub(summary.env_steps) as f64 / speed).unwrap_or_default();
-        let score = summary.recent_return.map_or("-".into(), |score| format!("{score:.1}"));
+        let score = summary.recent_return.map_or("-".into(), |score| Figure::new(score).to_string());
         let [steps, total, speed] = [summary.env_steps, total, speed as u64].map(HumanCount);
         let status = format!("{steps}/{total} steps, return {score}, {speed} steps/s, {:#} left", HumanDuration(left));
         self.bar.set_position(summary.env_steps);
@@ -49,9 +50,13 @@ impl ProgressBar {
         self.shown_at = Instant::now();
     }
 
+    fn tell(&self, run: &mut Run) {
+        run.take_notices().iter().for_each(|notice| self.say(notice));
+    }
+
     fn say(&self, line: &str) {
         // A closed pipe is no reason to stop training.
-        let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{line}"));
+        let _ = self.bar.suspend(|| writeln!(std::io::stderr(), "{}", printable(line)));
     }
 }
 
@@ -64,9 +69,7 @@ impl Observer for ProgressBar {
         if self.began.1 > 0 {
             self.say(&format!("resuming at step {}", HumanCount(self.began.1)));
         }
-        if run.restarted_episodes() {
-            self.say("this environment cannot save its state, so new episodes start here and the cut ones count as truncated");
-        }
+        self.tell(run);
         Ok(())
     }
 
