@@ -8,7 +8,7 @@ use tallow_models::{Result, Tensor, values};
 
 use crate::on_policy::{
     ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, OptimizerKind,
-    Terms, standardize,
+    Rows, Terms, standardize,
 };
 use crate::{Algorithm, Context, Setup};
 
@@ -41,6 +41,7 @@ impl Default for A2cSettings {
                 gae_lambda: 1.0,
                 vf_coef: 0.5,
                 normalize_advantage: false,
+                critic_net_arch: None,
                 shared_trunk: false,
             },
             return_steps: None,
@@ -79,12 +80,21 @@ pub struct A2c {
     normalize_advantage: bool,
 }
 
+#[derive(Clone)]
+struct Batch {
+    rows: Rows,
+    advantage: Tensor,
+    target: Tensor,
+}
+
+tallow_models::inputs!(Batch { rows, advantage, target });
+
 /// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
-fn terms(model: &Model, [obs, action, advantage, target]: [&Tensor; 4]) -> Result<Terms> {
-    let [output, value] = model.outputs(obs)?;
-    let (policy, backend) = (model.distribution(output)?, model.network.backend());
+fn terms(model: &Model, Batch { rows, advantage, target }: &Batch) -> Result<Terms> {
+    let [output, value] = model.outputs(&rows.obs)?;
+    let (policy, backend) = (model.distribution(&output, rows)?, model.network.backend());
     Ok(Terms {
-        objective: weighted_mean(&policy.log_prob(action)?, advantage, backend)?,
+        objective: weighted_mean(&policy.log_prob(&rows.action)?, advantage, backend)?,
         tag: "train/policy_loss",
         value_loss: Some(squared_error(&value, target, None, backend)?),
         policy,
@@ -93,14 +103,14 @@ fn terms(model: &Model, [obs, action, advantage, target]: [&Tensor; 4]) -> Resul
 
 impl Learner for A2c {
     fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
-        let [_, value] = model.outputs(&experience.obs)?;
+        let [_, value] = model.outputs(&experience.rows.obs)?;
         let Estimates { mut advantages, returns } =
             experience.estimates(&values(&value)?, &model.values(&experience.final_obs)?, context)?;
         if self.normalize_advantage {
             standardize(&mut advantages);
         }
         let [advantage, target] = context.backend.matrices(returns.len(), [&advantages[..], &returns])?;
-        model.fit(&[experience.obs.clone(), experience.action.clone(), advantage, target], terms, context)
+        model.fit(&Batch { rows: experience.rows.clone(), advantage, target }, returns.len(), terms, context)
     }
 }
 

@@ -1,11 +1,14 @@
 //! Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016) and
 //! dueling networks (Wang et al. 2016) as settings.
+//!
+//! The value of an action with several indices is the sum of a value for each (Sunehag et al. 2018).
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Spaces, check, mean_and_variance};
-use tallow_models::loss::{huber, select};
-use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor};
+use tallow_models::distribution::Choices;
+use tallow_models::loss::huber;
+use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor, values};
 
 use crate::munchausen::SoftBackup;
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
@@ -80,6 +83,7 @@ impl Algorithm for DqnSettings {
 pub struct Dqn {
     settings: DqnSettings,
     soft: Option<SoftBackup>,
+    choices: Choices,
     pub(crate) online: Network,
     pub(crate) target: Network,
     optimizer: Optimizer,
@@ -93,12 +97,13 @@ impl Dqn {
         check::fraction("exploration_initial_eps", settings.exploration_initial_eps)?;
         check::fraction("exploration_final_eps", settings.exploration_final_eps)?;
         check::positive("optimizer_epsilon", settings.optimizer_epsilon)?;
-        let actions = setup.spaces.action.units();
+        let choices = Choices::new(&setup.spaces.action.choice_counts(), &setup.backend)?;
+        let actions = choices.width();
         let heads: &[_] = if settings.dueling { &[("advantage", actions), ("value", 1)] } else { &[("q", actions)] };
         let online = setup.network(settings.network.architecture(&setup.spaces.obs, 0, heads)?, &Init::Uniform)?;
         let optimizer = Optimizer::new([&online], Rule::adam(settings.optimizer_epsilon), &setup.backend)?
             .clipped(settings.max_grad_norm)?;
-        Ok(Self { settings: settings.clone(), soft, target: online.deep_copy()?, online, optimizer })
+        Ok(Self { settings: settings.clone(), soft, choices, target: online.deep_copy()?, online, optimizer })
     }
 
     /// Q(s, ·) by the online network, for encoded observations.
@@ -116,14 +121,14 @@ impl Dqn {
     }
 
     /// y = r + d·Q̄(s′, argmax Q̄(s′, ·)); in double Q-learning the argmax is the online network's.
-    fn td_target(&self, batch: &Batch, context: &Context<'_>) -> Result<Tensor> {
+    fn td_target(&self, batch: &Batch) -> Result<Tensor> {
         let target_q = |obs| Ok(self.q(&self.target, obs)?.detach());
         if let Some(soft) = &self.soft {
-            return soft.td_target(batch, target_q, context.backend);
+            return soft.td_target(batch, target_q, &self.choices);
         }
         let next_q = target_q(&batch.next_obs)?;
         let picker = if self.settings.double { &self.q_values(&batch.next_obs)?.detach() } else { &next_q };
-        batch.target(&select(&next_q, &picker.argmax_keepdim(1)?, context.backend)?)
+        batch.target(&self.choices.select(&next_q, &self.choices.best(picker, batch.next_mask.as_ref())?)?)
     }
 
     fn epsilon(&self, progress: Progress) -> f64 {
@@ -138,17 +143,22 @@ impl Dqn {
 }
 
 impl OffPolicy<Dqn> {
-    /// Q(s, ·) as `[rows, actions]`, for observations as the environment gives them.
+    /// Q(s, ·) as `[rows, choices]`, for observations as the environment gives them, or whole stacks of them.
     pub fn q_values(&self, obs: Obs<'_>) -> Result<Tensor> {
         Ok(self.learner().q_values(&self.player.encode(obs)?)?.detach())
     }
 }
 
-/// The mean of the best value less the second best.
-fn action_gap(q: &Tensor) -> Result<f64> {
-    let mut rows = q.to_vec2::<f32>()?;
-    rows.iter_mut().for_each(|row| row.sort_unstable_by(|a, b| b.total_cmp(a)));
-    Ok(mean_and_variance(rows.iter().map(|row| row[0] - row.get(1).unwrap_or(&row[0]))).0)
+/// The mean of the best value less the second best, wherever there is a choice.
+fn action_gap(q: &Tensor, mask: Option<&Tensor>, choices: &Choices) -> Result<f64> {
+    let (mut values, mut gaps) =
+        (values(&mask.map_or_else(|| Ok(q.clone()), |mask| q + mask)?)?.into_iter(), Vec::new());
+    for &size in choices.sizes().iter().cycle().take(q.dim(0)? * choices.sizes().len()) {
+        let mut legal: Vec<_> = values.by_ref().take(size).filter(|&value| value > Choices::ILLEGAL).collect();
+        legal.sort_unstable_by(|a, b| b.total_cmp(a));
+        gaps.extend(legal.first_chunk().map(|[best, second]| best - second));
+    }
+    Ok(mean_and_variance(gaps).0)
 }
 
 impl Learner for Dqn {
@@ -157,11 +167,8 @@ impl Learner for Dqn {
     }
 
     fn explore(&self, q: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        if explorer.rng.chance(self.epsilon(explorer.progress)) {
-            explorer.random(action)
-        } else {
-            explorer.best(q, action)
-        }
+        let epsilon = self.epsilon(explorer.progress);
+        explorer.epsilon_greedy(q, epsilon, action);
     }
 
     fn phase(&self) -> Option<u64> {
@@ -169,15 +176,15 @@ impl Learner for Dqn {
     }
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
-        let target = self.td_target(batch, context)?;
+        let target = self.td_target(batch)?;
         let all_q = self.q_values(&batch.obs)?;
-        let q = select(&all_q, &batch.action, context.backend)?;
+        let q = self.choices.select(&all_q, &batch.action)?;
         let loss = huber(&q, &target, Some(&batch.weight), context.backend)?;
         self.optimizer.minimize(&loss, context.learning_rate)?;
 
         context.log("train/loss", &loss)?;
         context.log("train/mean_q", &q)?;
-        context.log_with("train/action_gap", || action_gap(&all_q))?;
+        context.log_with("train/action_gap", || action_gap(&all_q, batch.mask.as_ref(), &self.choices))?;
         Ok((target - q.detach())?)
     }
 

@@ -16,7 +16,7 @@ impl Memory {
     pub fn new(obs: &Space, lanes: usize) -> Self {
         Self {
             obs_units: obs.units() as f64,
-            reads_bytes: matches!(obs, Space::Pixels(_)),
+            reads_bytes: obs.widths().pixels == obs.units() && obs.inputs().len() == 1,
             batch_rows: lanes,
             bytes: 0.0,
         }
@@ -29,8 +29,9 @@ impl Memory {
         self.reserve(cause, 4.0 * rows as f64 * (value_bytes * self.obs_units + 16.0))
     }
 
-    /// Notes whether observations are standardised, which makes pixels floats.
-    pub fn plan_normalizer(&mut self, normalize: bool) {
+    /// Notes how observations are stacked, and whether they are standardised, which makes pixels floats.
+    pub fn plan_input(&mut self, frame_stack: usize, normalize: bool) {
+        self.obs_units *= frame_stack as f64;
         self.reads_bytes &= !normalize;
     }
 

@@ -3,8 +3,8 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Spaces, check};
-use tallow_models::distribution::Categorical;
-use tallow_models::{Backend, Result, Tensor};
+use tallow_models::distribution::Choices;
+use tallow_models::{Result, Tensor};
 
 use crate::off_policy::{Batch, OffPolicy};
 use crate::{Algorithm, Dqn, DqnSettings, Setup};
@@ -72,17 +72,17 @@ impl SoftBackup {
         &self,
         batch: &'a Batch,
         target_q: impl Fn(&'a Tensor) -> Result<Tensor>,
-        backend: &Backend,
+        choices: &Choices,
     ) -> Result<Tensor> {
-        let policy = |q: &Tensor| Categorical::new(&(q / self.temperature)?, backend);
+        let policy = |q: &Tensor, mask: &Option<Tensor>| choices.softmax(&(q / self.temperature)?, mask.as_ref());
         let next_q = target_q(&batch.next_obs)?;
-        let next_policy = policy(&next_q)?;
+        let next_policy = policy(&next_q, &batch.next_mask)?;
         let target =
             batch.target(&next_policy.expectation(&(next_q - (&next_policy.log_probs * self.temperature)?)?)?)?;
         if self.scale == 0.0 {
             return Ok(target);
         }
-        let log_prob = policy(&target_q(&batch.obs)?)?.log_prob(&batch.action)?;
+        let log_prob = policy(&target_q(&batch.obs)?, &batch.mask)?.log_prob(&batch.action)?;
         Ok((target + ((log_prob * self.temperature)?.maximum(self.floor)? * self.scale)?)?)
     }
 }

@@ -9,10 +9,14 @@ use tallow_models::{Activation, Architecture, Result, Stem};
 pub struct NetworkSettings {
     /// The widths of the hidden dense layers.
     pub net_arch: Vec<usize>,
-    /// The function after each hidden dense layer: `relu` or `tanh`.
+    /// The function after each hidden dense layer: `relu`, `tanh`, `leaky_relu`, `elu`, `silu` or `gelu`.
     pub activation: Activation,
     /// The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`.
     pub stem: Stem,
+    /// The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or `none`.
+    pub features_dim: Option<usize>,
+    /// How many consecutive observations the networks see.
+    pub frame_stack: usize,
     /// Standardise each value or pixel of the observations, and divide rewards by the deviation of the discounted return.
     pub normalize: bool,
 }
@@ -20,23 +24,41 @@ pub struct NetworkSettings {
 impl NetworkSettings {
     /// Hidden layers of these widths, without normalisation.
     pub fn new(net_arch: &[usize], activation: Activation) -> Self {
-        Self { net_arch: net_arch.to_vec(), activation, stem: Stem::Auto, normalize: false }
+        let net_arch = net_arch.to_vec();
+        Self { net_arch, activation, stem: Stem::Auto, features_dim: None, frame_stack: 1, normalize: false }
     }
 
-    /// For an image, switches to the one dense layer that usually follows its convolutions, and says so.
+    /// Adds the dense layer that usually follows convolutions. It says whether that is now all of `net_arch`, as it
+    /// is for an image that is the only input.
     pub fn adapt_to_images(&mut self, spaces: &Spaces) -> bool {
-        let width = match self.stem.resolve(&spaces.obs) {
-            Stem::Atari | Stem::Small => 512,
-            Stem::Grid => 128,
-            _ => return false,
-        };
+        let inputs = spaces.obs.inputs();
+        let widths = inputs.iter().filter_map(|part| match self.stem.resolve(&part.space) {
+            Stem::Atari | Stem::Small => Some(512),
+            Stem::Grid => Some(128),
+            _ => None,
+        });
+        let Some(width) = widths.max() else { return false };
+        if inputs.len() > 1 {
+            self.features_dim = Some(width.min(256));
+            return false;
+        }
         (self.net_arch, self.activation) = (vec![width], Activation::Relu);
         true
     }
 
+    /// The layers that read images, which come before those of `net_arch`.
+    pub(crate) fn stem(&self, obs: &Space) -> Result<Architecture> {
+        Ok(Architecture::with_stem_and_features(obs, self.stem, self.features_dim)?)
+    }
+
+    /// The same, with other hidden layers if there are any.
+    pub(crate) fn with_net_arch(&self, net_arch: Option<&Vec<usize>>) -> Self {
+        Self { net_arch: net_arch.unwrap_or(&self.net_arch).clone(), ..self.clone() }
+    }
+
     /// The stem, a side input of `side_inputs` values, and for each head a branch with its name and outputs.
     pub fn architecture(&self, obs: &Space, side_inputs: usize, heads: &[(&str, usize)]) -> Result<Architecture> {
-        let stem = Architecture::with_stem(obs, self.stem)?.side_input(side_inputs);
+        let stem = self.stem(obs)?.side_input(side_inputs);
         Ok(heads
             .iter()
             .fold(stem, |network, &(name, outputs)| network.branch(name, &self.net_arch, self.activation, outputs)))

@@ -2,6 +2,7 @@
 
 use tallow_core::{Error, Metrics, Obs, Policy, Result, Rng, Spaces, Steps, check};
 use tallow_models::candle_core::DType;
+use tallow_models::tallow_policy::{FrameStack, Row};
 use tallow_models::{Backend, Encoder, Head, Network, NetworkPolicy, Tensor};
 
 use crate::Setup;
@@ -11,6 +12,8 @@ use crate::reward_scale::RewardScale;
 pub struct Player {
     pub policy: NetworkPolicy,
     pub backend: Backend,
+    /// What each lane has shown in training. The policy has stacks of its own, for evaluation.
+    pub stack: Option<FrameStack>,
     pub reward_scale: Option<RewardScale>,
     pub exploration: Rng,
     /// Indices, or values on a scale of ±1 that are not yet clipped.
@@ -24,9 +27,12 @@ pub struct Player {
 impl Player {
     /// With `normalize`, observations are standardised, and rewards scaled by their return under `gamma`.
     pub fn new(setup: &Setup, network: &Network, head: Head, normalize: bool, gamma: f64) -> Result<Self> {
-        let Setup { spaces, lanes, seed, .. } = setup;
+        let (Setup { spaces, lanes, seed, .. }, shown) = (setup, setup.env_spaces());
+        let mut stack = spaces.frame_stack.map(|frames| FrameStack::new(&shown.obs, frames));
+        stack.iter_mut().for_each(|stack| stack.fit(*lanes));
         Ok(Self {
-            policy: NetworkPolicy::with_head(spaces, Encoder::new(&spaces.obs, normalize), network, head)?,
+            policy: NetworkPolicy::with_head(shown, Encoder::new(&spaces.obs, normalize), network, head)?,
+            stack,
             backend: setup.backend.for_agent(),
             reward_scale: normalize.then(|| RewardScale::new(*lanes, gamma)),
             exploration: seed.stream("exploration").rng(),
@@ -41,11 +47,17 @@ impl Player {
         &mut self,
         obs: Obs<'_>,
         actions: &mut [f32],
-        mut choose: impl FnMut(&Head, &[f32], &mut Rng, &mut [f32]),
+        mut choose: impl FnMut(Row<'_>, &mut Rng, &mut [f32]),
     ) -> Result<()> {
         self.check(obs, actions)?;
-        let rng = &mut self.exploration;
-        self.policy.choose(obs, &mut self.actions, |head, output, action| choose(head, output, rng, action))?;
+        let (obs, rng) = (self.stack.as_mut().map_or(obs, |stack| stack.with(obs)), &mut self.exploration);
+        self.policy.choose(obs, &mut self.actions, |row, action| choose(row, rng, action))?;
+        let space = &self.policy.spaces().action;
+        let rows =
+            self.policy.encoder.masks(obs).take_while(|mask| !mask.is_empty()).zip(self.actions.chunks(space.width()));
+        if let Some((_, action)) = rows.into_iter().find(|(mask, action)| !space.is_legal(mask, action)) {
+            return Err(Error::Input(format!("the learner chose the action {action:?}, which its mask rules out")));
+        }
         self.send(actions);
         Ok(())
     }
@@ -53,10 +65,12 @@ impl Player {
     /// Acts at random, but repeats a lane's last action with the chance `repetition`.
     pub fn act_at_random(&mut self, obs: Obs<'_>, repetition: f64, actions: &mut [f32]) -> Result<()> {
         self.check(obs, actions)?;
+        let obs = self.stack.as_mut().map_or(obs, |stack| stack.with(obs));
+        self.policy.check_obs(obs)?;
         let (space, rng) = (&self.policy.spaces().action, &mut self.exploration);
-        for action in self.actions.chunks_exact_mut(space.width()) {
-            if repetition == 0.0 || !rng.chance(repetition) {
-                space.draw(rng, action);
+        for (action, mask) in self.actions.chunks_exact_mut(space.width()).zip(self.policy.encoder.masks(obs)) {
+            if repetition == 0.0 || !rng.chance(repetition) || !space.is_legal(mask, action) {
+                space.draw_legal(rng, mask, action);
             }
         }
         self.send(actions);
@@ -76,20 +90,33 @@ impl Player {
         actions[..].clone_into(&mut self.sent);
     }
 
-    /// Has `store` keep the steps that those actions led to, with the algorithm's own form of them.
-    pub fn record(&mut self, steps: &Steps<'_>, store: impl FnOnce(&Steps<'_>) -> Result<()>) -> Result<()> {
+    /// Has `store` keep the steps that those actions led to, as the algorithm and the encoder see them.
+    pub fn record(
+        &mut self,
+        steps: &Steps<'_>,
+        store: impl FnOnce(&Steps<'_>, &mut Encoder) -> Result<()>,
+    ) -> Result<()> {
         if steps.action != self.sent {
             return Err(Error::Input("`learn` needs the steps of the actions that `explore` last wrote".into()));
         }
         let mut own = *steps;
         own.action = &self.actions;
-        store(&own)?;
+        if let Some(stack) = &mut self.stack {
+            steps.validate(self.policy.spaces(), steps.action.len() / self.policy.spaces().action.width())?;
+            [own.obs, own.next_obs] = stack.followed_by(steps.next_obs);
+        }
+        store(&own, &mut self.policy.encoder)?;
+        if let Some(stack) = &mut self.stack {
+            stack.advance();
+            stack.begin_episodes(steps.ended_lanes());
+        }
         self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
         Ok(())
     }
 
     pub fn truncate_episodes(&mut self) {
         self.reward_scale.iter_mut().for_each(RewardScale::truncate_episodes);
+        self.stack.iter_mut().for_each(|stack| stack.begin_episodes(0..self.actions.len()));
     }
 
     /// Scales rewards that are each the sum of up to `steps` steps' rewards.
@@ -101,11 +128,16 @@ impl Player {
     pub fn encode(&self, obs: Obs<'_>) -> tallow_models::Result<Tensor> {
         self.backend.encode(&self.policy.encoder, obs)
     }
+
+    /// Their masks, if they have any.
+    pub fn mask(&self, obs: Obs<'_>) -> tallow_models::Result<Option<Tensor>> {
+        self.backend.mask(&self.policy.encoder, obs)
+    }
 }
 
-/// Actions as losses take them: `u32` indices `[rows, 1]`, or values `[rows, width]`.
+/// Actions as losses take them: `u32` if they are all indices.
 pub fn for_losses(actions: Tensor, spaces: &Spaces) -> tallow_models::Result<Tensor> {
-    Ok(if spaces.action.choices().is_some() { actions.to_dtype(DType::U32)? } else { actions })
+    Ok(if spaces.action.is_discrete() { actions.to_dtype(DType::U32)? } else { actions })
 }
 
 /// [`for_losses`], from rows on the host.

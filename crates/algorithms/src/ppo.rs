@@ -8,7 +8,7 @@ use tallow_models::loss::{clipped_surrogate, squared_error};
 use tallow_models::{Backend, Result, Tensor, values};
 
 use crate::on_policy::{
-    ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Terms,
+    ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Rows, Terms,
     standardize,
 };
 use crate::{Algorithm, Context, Setup};
@@ -32,6 +32,8 @@ pub struct PpoSettings {
     pub n_epochs: usize,
     /// How far the probability ratio may move from 1 (ε): a number, or `lin_X` to fall from X to 0.
     pub clip_range: Schedule,
+    /// How far a value may move from the rollout's before it gets no gradient: a number, `lin_X` or `none`.
+    pub clip_range_vf: Option<Schedule>,
     /// Stop an update once the KL from the rollout's policy passes 1.5 times this; or `none`.
     pub target_kl: Option<f64>,
 }
@@ -45,11 +47,13 @@ impl Default for PpoSettings {
                 gae_lambda: 0.95,
                 vf_coef: 0.5,
                 normalize_advantage: true,
+                critic_net_arch: None,
                 shared_trunk: false,
             },
             batch_size: 64,
             n_epochs: 10,
             clip_range: 0.2.into(),
+            clip_range_vf: None,
             target_kl: None,
         }
     }
@@ -68,6 +72,7 @@ impl Algorithm for PpoSettings {
         check::nonzero("batch_size", self.batch_size)?;
         check::nonzero("n_epochs", self.n_epochs)?;
         check::positive("clip_range", self.clip_range.initial())?;
+        self.clip_range_vf.map_or(Ok(()), |range| check::positive("clip_range_vf", range.initial()))?;
         self.target_kl.map_or(Ok(()), |limit| check::positive("target_kl", limit))?;
         let learner = Ppo { settings: self.clone(), shuffling: setup.seed.stream("sampling").rng() };
         OnPolicy::new(setup, &self.on_policy, Some(&self.actor_critic), learner, |setup| {
@@ -95,12 +100,12 @@ impl Learner for Ppo {
                 if let Some(limit) = target_kl
                     && Drift::of(model, &minibatch)?.kl > 1.5 * limit
                 {
-                    model.log(&terms(model, minibatch.each_ref())?, context)?;
+                    model.log(&terms(model, &minibatch)?, context)?;
                     return rollout.log_drift(model, &minibatch, context);
                 }
                 let context = &mut context.logged_if(epoch == n_epochs && index == last_full_batch);
                 rollout.log_drift(model, &minibatch, context)?;
-                model.fit(&minibatch, terms, context)?;
+                model.fit(&minibatch, minibatch.target.dim(0)?, terms, context)?;
             }
         }
         Ok(())
@@ -108,26 +113,41 @@ impl Learner for Ppo {
 }
 
 /// Climbs mean min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A), with ρ = π(a|s) / π_old(a|s), and moves V toward the returns.
-fn terms(model: &Model, [obs, action, old_log_prob, advantage, target, epsilon]: [&Tensor; 6]) -> Result<Terms> {
-    let [output, value] = model.outputs(obs)?;
-    let (policy, backend) = (model.distribution(output)?, model.network.backend());
+fn terms(model: &Model, minibatch: &Minibatch) -> Result<Terms> {
+    let Minibatch { rows, old_log_prob, advantage, target, epsilon, value_bounds } = minibatch;
+    let [output, mut value] = model.outputs(&rows.obs)?;
+    if let Some([low, high]) = value_bounds {
+        value = value.clamp(low, high)?;
+    }
+    let (policy, backend) = (model.distribution(&output, rows)?, model.network.backend());
     Ok(Terms {
-        objective: clipped_surrogate(&policy.log_prob(action)?, old_log_prob, advantage, epsilon, backend)?,
+        objective: clipped_surrogate(&policy.log_prob(&rows.action)?, old_log_prob, advantage, epsilon, backend)?,
         tag: "train/policy_gradient_loss",
         value_loss: Some(squared_error(&value, target, None, backend)?),
         policy,
     })
 }
 
-/// The arguments of [`terms`].
-type Minibatch = [Tensor; 6];
+#[derive(Clone)]
+struct Minibatch {
+    rows: Rows,
+    old_log_prob: Tensor,
+    advantage: Tensor,
+    target: Tensor,
+    epsilon: Tensor,
+    value_bounds: Option<[Tensor; 2]>,
+}
+
+tallow_models::inputs!(Minibatch { rows, old_log_prob, advantage, target, epsilon, value_bounds });
 
 /// The experience, with what the policy that played it makes of each row.
 struct Rollout<'a> {
     experience: &'a Experience<'a>,
     old_log_probs: Vec<f32>,
+    old_values: Vec<f32>,
     estimates: Estimates,
     clip_range: f64,
+    clip_range_vf: Option<f32>,
     normalize_advantage: bool,
     backend: Backend,
 }
@@ -141,16 +161,18 @@ impl<'a> Rollout<'a> {
     ) -> Result<Self> {
         let (rows, mut old_log_probs, mut old_values) = (experience.reward.len(), Vec::new(), Vec::new());
         for start in (0..rows).step_by(EVALUATION_ROWS) {
-            let part = |tensor: &Tensor| tensor.narrow(0, start, EVALUATION_ROWS.min(rows - start));
-            let [output, value] = model.network.forward_detached(&part(&experience.obs)?, None)?;
-            old_log_probs.extend(values(&model.distribution(output)?.log_prob(&part(&experience.action)?)?)?);
+            let part = experience.rows.pick(|matrix| matrix.narrow(0, start, EVALUATION_ROWS.min(rows - start)))?;
+            let [output, value] = model.network.forward_detached(&part.obs, None)?;
+            old_log_probs.extend(values(&model.distribution(&output, &part)?.log_prob(&part.action)?)?);
             old_values.extend(values(&value)?);
         }
         Ok(Self {
             experience,
             old_log_probs,
             estimates: experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?,
+            old_values,
             clip_range: settings.clip_range.at(context.progress),
+            clip_range_vf: settings.clip_range_vf.map(|range| range.at(context.progress) as f32),
             normalize_advantage: settings.actor_critic.normalize_advantage,
             backend: context.backend.clone(),
         })
@@ -168,8 +190,15 @@ impl<'a> Rollout<'a> {
             }
             let columns = [&old_log_probs[..], &advantages, &returns, &vec![self.clip_range as f32; rows.len()]];
             let [old_log_prob, advantage, target, epsilon] = self.backend.matrices(rows.len(), columns)?;
-            let (ids, Experience { obs, action, .. }) = (all_ids.narrow(0, index * size, rows.len())?, self.experience);
-            Ok([obs.index_select(&ids, 0)?, action.index_select(&ids, 0)?, old_log_prob, advantage, target, epsilon])
+            let bounds = |range: f32| {
+                let [low, high] = [-range, range]
+                    .map(|shift| rows.iter().map(|&row| self.old_values[row as usize] + shift).collect::<Vec<_>>());
+                self.backend.matrices(rows.len(), [&low[..], &high])
+            };
+            let value_bounds = self.clip_range_vf.map(bounds).transpose()?;
+            let ids = all_ids.narrow(0, index * size, rows.len())?;
+            let rows = self.experience.rows.pick(|matrix| matrix.index_select(&ids, 0))?;
+            Ok(Minibatch { rows, old_log_prob, advantage, target, epsilon, value_bounds })
         }))
     }
 
@@ -194,9 +223,9 @@ struct Drift {
 }
 
 impl Drift {
-    fn of(model: &Model, [obs, action, old_log_prob, ..]: &Minibatch) -> Result<Self> {
-        let [output, _] = model.outputs(obs)?;
-        let log_ratios = values(&(model.distribution(output)?.log_prob(action)? - old_log_prob)?)?;
+    fn of(model: &Model, Minibatch { rows, old_log_prob, .. }: &Minibatch) -> Result<Self> {
+        let [output, _] = model.outputs(&rows.obs)?;
+        let log_ratios = values(&(model.distribution(&output, rows)?.log_prob(&rows.action)? - old_log_prob)?)?;
         let changes: Vec<_> = log_ratios.iter().map(|&log_ratio| f64::from(log_ratio).exp_m1()).collect();
         let (kl, _) = mean_and_variance(
             changes.iter().zip(&log_ratios).map(|(change, &log_ratio)| change - f64::from(log_ratio)),

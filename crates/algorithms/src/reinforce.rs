@@ -72,10 +72,10 @@ impl Learner for Reinforce {
         context.log_with("train/baseline", || Ok(baseline))?;
         context.log_with("train/mean_advantage", || Ok(mean_and_variance(advantages.iter().copied()).0))?;
 
-        let [output] = model.network.forward(&experience.obs)?;
-        let policy = model.distribution(output)?;
+        let [output] = model.network.forward(&experience.rows.obs)?;
+        let policy = model.distribution(&output, &experience.rows)?;
         let objective = weighted_mean(
-            &policy.log_prob(&experience.action)?,
+            &policy.log_prob(&experience.rows.action)?,
             &context.backend.column(&advantages)?,
             context.backend,
         )?;

@@ -22,6 +22,8 @@ pub struct SacSettings {
     /// The shape of each network.
     #[serde(flatten)]
     pub network: NetworkSettings,
+    /// The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
+    pub critic_net_arch: Option<Vec<usize>>,
     /// The temperature (α), or `auto` to learn it.
     pub ent_coef: Auto<f64>,
     /// Where a learned temperature starts.
@@ -39,6 +41,7 @@ impl Default for SacSettings {
         Self {
             off_policy: OffPolicySettings::default(),
             network: NetworkSettings::new(&[256, 256], Activation::Relu),
+            critic_net_arch: None,
             ent_coef: Auto::Auto,
             initial_ent_coef: 1.0,
             target_entropy: Auto::Auto,
@@ -57,9 +60,13 @@ impl SacSettings {
         Ok(())
     }
 
+    pub(crate) fn critic_network(&self) -> NetworkSettings {
+        self.network.with_net_arch(self.critic_net_arch.as_ref())
+    }
+
     pub(crate) fn actor(&self, setup: &mut Setup) -> Result<SoftActor> {
         check::nonzero("target_update_interval", self.target_update_interval)?;
-        let applies = self.noise_correlation == 0.0 || setup.spaces.action.choices().is_none();
+        let applies = self.noise_correlation == 0.0 || !setup.spaces.action.is_discrete();
         check::require("noise_correlation", self.noise_correlation, applies, "0 for discrete actions")?;
         SoftActor::new(self, setup)
     }
@@ -89,7 +96,7 @@ pub struct Sac {
 
 impl Sac {
     pub(crate) fn new(settings: &SacSettings, setup: &mut Setup) -> Result<Self> {
-        let (actor, critics) = (settings.actor(setup)?, Trained::twin_critics(&settings.network, setup)?);
+        let (actor, critics) = (settings.actor(setup)?, Trained::twin_critics(&settings.critic_network(), setup)?);
         Ok(Self { settings: settings.clone(), actor, target_critics: critics.network.deep_copy()?, critics })
     }
 }
@@ -113,17 +120,18 @@ impl Learner for Sac {
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         let (alpha, backend) = (self.actor.alpha()?, context.backend);
-        let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, context)?;
+        let (mask, next_mask) = (batch.mask.as_ref(), batch.next_mask.as_ref());
+        let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, mask, context)?;
 
         // Qᵢ → r + d·E[min Q̄ᵢ(s′,a′) − α·ln π(a′|s′)]
-        let next = self.actor.propose(self.actor().forward_detached(&batch.next_obs, None)?, context)?;
+        let next = self.actor.propose(self.actor().forward_detached(&batch.next_obs, None)?, next_mask, context)?;
         let [q0, q1] = self.target_critics.forward_detached(&batch.next_obs, next.action())?;
         let target = batch.target(&next.soft_value([&q0, &q1], &alpha, backend)?)?;
         let td_error = self.critics.fit_twins(batch, &target, 0.5, context)?;
 
         // π climbs E[min Qᵢ(s,a) − α·ln π(a|s)]
         let [q0, q1] = proposal.judged_by(&self.critics.network, &batch.obs)?;
-        self.actor.improve(&proposal, &proposal.soft_value([&q0, &q1], &alpha, backend)?, context)?;
+        self.actor.improve(&proposal, &proposal.soft_value([&q0, &q1], &alpha, backend)?, mask, context)?;
 
         self.settings.move_target(&self.target_critics, &self.critics)?;
         Ok(td_error)

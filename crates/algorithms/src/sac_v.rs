@@ -55,7 +55,7 @@ pub struct SacV {
 
 impl SacV {
     pub(crate) fn new(settings: &SacVSettings, setup: &mut Setup) -> Result<Self> {
-        let (actor, network) = (settings.sac.actor(setup)?, &settings.sac.network);
+        let (actor, network) = (settings.sac.actor(setup)?, &settings.sac.critic_network());
         let (critics, value) =
             (Trained::twin_critics(network, setup)?, Trained::new(network, 0, &[("value", 1)], setup)?);
         Ok(Self { settings: settings.clone(), actor, critics, target_value: value.network.deep_copy()?, value })
@@ -87,7 +87,7 @@ impl Learner for SacV {
         let td_error = self.critics.fit_twins(batch, &batch.target(&next_value)?, 0.5, context)?;
 
         // V → E[min Qᵢ(s,a) − α·ln π(a|s)]
-        let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, context)?;
+        let proposal = self.actor.propose(self.actor().forward(&batch.obs)?, batch.mask.as_ref(), context)?;
         let [q0, q1] = proposal.judged_by(&self.critics.network, &batch.obs)?;
         let soft_value = proposal.soft_value([&q0, &q1], &alpha, backend)?;
         let [value] = self.value.network.forward(&batch.obs)?;
@@ -101,7 +101,7 @@ impl Learner for SacV {
         } else {
             proposal.soft_value([&q0, &q0], &alpha, backend)?
         };
-        self.actor.improve(&proposal, &climbed, context)?;
+        self.actor.improve(&proposal, &climbed, batch.mask.as_ref(), context)?;
 
         self.settings.sac.move_target(&self.target_value, &self.value)?;
         Ok(td_error)

@@ -1,14 +1,17 @@
 use tallow_core::{Error, Seed, Spaces, VecEnv, check};
-use tallow_models::{Architecture, Backend, Init, Modules, Network, Result, Weights};
+use tallow_models::{Architecture, Backend, Encoder, Init, Modules, Network, Result, Weights};
 use tallow_replay::NStepQueue;
 
+use crate::NetworkSettings;
 use crate::memory::Memory;
 
 /// What an agent is built for, and with.
 #[derive(Debug)]
 pub struct Setup {
-    /// The environment's spaces.
+    /// The environment's spaces. A learner gets them with observations as its networks see them: stacked, if at all.
     pub spaces: Spaces,
+    /// The spaces as the environment has them, if that differs.
+    unstacked: Option<Spaces>,
     /// The number of environments that are stepped together.
     pub lanes: usize,
     /// The root of the streams for weights, exploration and sampling.
@@ -39,6 +42,7 @@ impl Setup {
         let memory = Memory::new(&spaces.obs, lanes);
         Self {
             spaces: spaces.clone(),
+            unstacked: None,
             lanes,
             seed: Seed(seed),
             backend,
@@ -69,18 +73,36 @@ impl Setup {
         let (lanes, space, mut rng) = (env.lanes(), &self.spaces.action, self.seed.stream("measuring").rng());
         let (mut queue, mut actions) =
             (NStepQueue::new(&self.spaces, lanes, 1, 1.0)?, vec![0.0; lanes * space.width()]);
-        let rounds = (STEPS / lanes).max(2);
+        let (rounds, encoder) = ((STEPS / lanes).max(2), Encoder::new(&self.spaces.obs, false));
         let mut play = |rounds| {
             for _ in 0..rounds {
-                space.draw(&mut rng, &mut actions);
+                let masks: Vec<_> = encoder.masks(env.obs()).flatten().copied().collect();
+                space.draw_legal(&mut rng, &masks, &mut actions);
                 space.scale_from_unit(&mut actions);
                 queue.push(&env.step(&actions)?)?;
             }
             Ok::<_, Error>(queue.frames())
         };
         let (first, last) = (play(1)?, play(rounds)?);
-        self.new_frames = (last - first) as f64 / (rounds * lanes) as f64;
+        self.new_frames = (last - first) / (rounds * lanes) as f64;
         Ok(())
+    }
+
+    /// Checks the spaces, and turns them into what networks with these settings see.
+    pub(crate) fn plan_input(&mut self, network: &NetworkSettings) -> Result<()> {
+        self.spaces.validate()?;
+        if network.frame_stack != 1 {
+            let stacked = self.spaces.stacked(network.frame_stack)?;
+            self.unstacked = Some(std::mem::replace(&mut self.spaces, stacked));
+            // A frame of a stack is a whole observation.
+            self.new_frames = 1.0;
+        }
+        self.memory.plan_input(network.frame_stack, network.normalize);
+        Ok(())
+    }
+
+    pub(crate) fn env_spaces(&self) -> &Spaces {
+        self.unstacked.as_ref().unwrap_or(&self.spaces)
     }
 
     /// Starts the network whose first branch has the same name from these `weights`, such as a policy's.
@@ -105,27 +127,31 @@ impl Setup {
         Ok(network)
     }
 
-    /// Refuses continuous actions, which `algorithm` cannot handle.
+    /// Refuses actions with any continuous part, which `algorithm` cannot handle.
     pub fn require_discrete(&self, algorithm: &str) -> Result<()> {
-        self.require_actions(algorithm, true)
+        self.require_actions(algorithm, "discrete actions", self.spaces.action.is_discrete())
     }
 
-    /// Refuses discrete actions, which `algorithm` cannot handle.
+    /// Refuses actions with any discrete part, which `algorithm` cannot handle.
     pub fn require_continuous(&self, algorithm: &str) -> Result<()> {
-        self.require_actions(algorithm, false)
+        self.require_actions(algorithm, "continuous actions", self.spaces.action.is_continuous())
     }
 
-    fn require_actions(&self, algorithm: &str, discrete: bool) -> Result<()> {
-        if self.spaces.action.choices().is_some() == discrete {
-            return Ok(());
-        }
-        let (needed, others) =
-            if discrete { ("discrete", "sac, td3 or ppo") } else { ("continuous", "dqn, ppo or sac") };
-        Err(Error::Setting(format!(
-            "{algorithm} needs {needed} actions, but these are {}; try {others}",
-            self.spaces.action
-        ))
-        .into())
+    /// Refuses actions with both discrete and continuous parts, which `algorithm` cannot handle.
+    pub fn require_unmixed(&self, algorithm: &str) -> Result<()> {
+        let action = &self.spaces.action;
+        self.require_actions(algorithm, "actions of one kind", action.is_discrete() || action.is_continuous())
+    }
+
+    fn require_actions(&self, algorithm: &str, needed: &str, fits: bool) -> Result<()> {
+        let action = &self.spaces.action;
+        let others = match (action.is_discrete(), action.is_continuous()) {
+            _ if fits => return Ok(()),
+            (true, _) => "dqn, ppo or sac",
+            (_, true) => "sac, td3 or ppo",
+            _ => "ppo, a2c or reinforce",
+        };
+        Err(Error::Setting(format!("{algorithm} needs {needed}, but these are {action}; try {others}")).into())
     }
 
     /// Refuses a module that replaced nothing, and weights that no network took. An agent calls this once it is built.

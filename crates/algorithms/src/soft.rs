@@ -3,7 +3,7 @@
 use tallow_core::{Archive, Auto, Persist, Space, check};
 use tallow_models::distribution::{Categorical, SquashedSample};
 use tallow_models::loss::{soft_minimum, sum_of_means, weighted_mean};
-use tallow_models::{Backend, Factor, Head, Network, Optimizer, Result, Rule, Tensor, Var};
+use tallow_models::{Backend, Head, Network, Optimizer, Result, Rule, Tensor, Var};
 
 use crate::trained::Trained;
 use crate::{Context, Setup};
@@ -33,6 +33,11 @@ impl Proposal {
     /// E[min Qᵢ(s,a) − α·ln π(a|s)], from the critics' values of this proposal.
     pub fn soft_value(&self, q: [&Tensor; 2], alpha: &Tensor, backend: &Backend) -> Result<Tensor> {
         match self {
+            // Each critic divides its value between an action's indices in its own way, so only their sums compare.
+            Self::Every(policy) if policy.choices().sizes().len() > 1 => {
+                let [q0, q1] = [policy.expectation(q[0])?, policy.expectation(q[1])?];
+                soft_minimum([&q0, &q1], &policy.expectation(&policy.log_probs)?, alpha, backend)
+            }
             Self::Every(policy) => policy.expectation(&soft_minimum(q, &policy.log_probs, alpha, backend)?),
             Self::Drawn(sample) => soft_minimum(q, &sample.log_prob, alpha, backend),
         }
@@ -59,6 +64,7 @@ pub struct SoftActor {
 
 impl SoftActor {
     pub fn new(settings: &crate::SacSettings, setup: &mut Setup) -> Result<Self> {
+        setup.require_unmixed("SAC")?;
         let (action_space, backend) = (&setup.spaces.action, &setup.backend);
         settings.ent_coef.fixed().map_or(Ok(()), |alpha| check::non_negative("ent_coef", alpha))?;
         check::positive("initial_ent_coef", settings.initial_ent_coef)?;
@@ -79,11 +85,11 @@ impl SoftActor {
     }
 
     /// The proposal that the policy network's `output` stands for.
-    pub fn propose(&self, [output]: [Tensor; 1], context: &mut Context<'_>) -> Result<Proposal> {
-        let [Factor::Squashed { width }] = *self.head.factors() else {
-            return Ok(Proposal::Every(Categorical::new(&output, context.backend)?));
-        };
-        let noise = context.noise((output.dim(0)?, width))?;
+    pub fn propose(&self, [output]: [Tensor; 1], mask: Option<&Tensor>, context: &mut Context<'_>) -> Result<Proposal> {
+        if let Some(choices) = &self.policy.choices {
+            return choices.softmax(&output, mask).map(Proposal::Every);
+        }
+        let noise = context.noise((output.dim(0)?, output.dim(1)? / 2))?;
         Ok(Proposal::Drawn(SquashedSample::new(&output, &noise, context.backend)?))
     }
 
@@ -92,7 +98,15 @@ impl SoftActor {
     }
 
     /// The actor climbs `soft_value`, and ln α descends ln α·(entropy − target).
-    pub fn improve(&mut self, proposal: &Proposal, soft_value: &Tensor, context: &mut Context<'_>) -> Result<()> {
+    ///
+    /// Under masks the target shrinks with the entropy of random legal actions, or no policy might reach it.
+    pub fn improve(
+        &mut self,
+        proposal: &Proposal,
+        soft_value: &Tensor,
+        mask: Option<&Tensor>,
+        context: &mut Context<'_>,
+    ) -> Result<()> {
         let loss = sum_of_means([(-1.0, soft_value)], context.backend)?;
         self.policy.optimizer.minimize(&loss, context.learning_rate)?;
         context.log("train/actor_loss", &loss)?;
@@ -101,7 +115,14 @@ impl SoftActor {
             context.log("train/entropy", &proposal.entropy()?)?;
         }
         if let Some((target, optimizer)) = &mut self.tuning {
-            let loss = weighted_mean(&self.log_alpha, &(proposal.entropy()? - *target)?, context.backend)?;
+            let excess = match mask.zip(self.policy.choices.as_ref()) {
+                Some((mask, choices)) => {
+                    let share = *target / uniform_entropy(choices.sizes()).max(f64::MIN_POSITIVE);
+                    (proposal.entropy()? - (Proposal::Every(choices.softmax(mask, None)?).entropy()? * share)?)?
+                }
+                None => (proposal.entropy()? - *target)?,
+            };
+            let loss = weighted_mean(&self.log_alpha, &excess, context.backend)?;
             optimizer.minimize(&loss, context.learning_rate)?;
             context.log("train/ent_coef_loss", &loss)?;
         }
@@ -109,10 +130,14 @@ impl SoftActor {
     }
 }
 
+fn uniform_entropy(choices: &[usize]) -> f64 {
+    choices.iter().map(|&count| (count as f64).ln()).sum()
+}
+
 /// Refuses a target that no policy can have, since α would chase it for ever.
 fn target_entropy(setting: Auto<f64>, space: &Space) -> tallow_core::Result<f64> {
     let width = space.width() as f64;
-    let (default, lowest, highest) = match space.choices().map(|choices| (choices as f64).ln()) {
+    let (default, lowest, highest) = match space.is_discrete().then(|| uniform_entropy(&space.choice_counts())) {
         Some(uniform) => (DISCRETE_ENTROPY_SHARE * uniform, 0.0, uniform),
         None => (-width, -50.0 * width, width * 2_f64.ln()),
     };

@@ -22,6 +22,8 @@ pub struct Td3Settings {
     /// The shape of each network.
     #[serde(flatten)]
     pub network: NetworkSettings,
+    /// The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
+    pub critic_net_arch: Option<Vec<usize>>,
     /// The standard deviation of exploration noise.
     pub noise_std: f64,
     /// The correlation of exploration noise from one step to the next.
@@ -39,6 +41,7 @@ impl Default for Td3Settings {
         Self {
             off_policy: OffPolicySettings { learning_rate: 1e-3.into(), ..Default::default() },
             network: NetworkSettings::new(&[400, 300], Activation::Relu),
+            critic_net_arch: None,
             noise_std: 0.1,
             noise_correlation: 0.0,
             policy_delay: 2,
@@ -79,7 +82,7 @@ impl Td3 {
         check::non_negative("target_policy_noise", settings.target_policy_noise)?;
         check::non_negative("target_noise_clip", settings.target_noise_clip)?;
         let actor = Trained::new(&settings.network, 0, &[("actor", setup.spaces.action.width())], setup)?;
-        let critics = Trained::twin_critics(&settings.network, setup)?;
+        let critics = Trained::twin_critics(&settings.network.with_net_arch(settings.critic_net_arch.as_ref()), setup)?;
         let (target_actor, target_critics) = (actor.network.deep_copy()?, critics.network.deep_copy()?);
         Ok(Self { settings: settings.clone(), actor, critics, target_actor, target_critics })
     }

@@ -1,7 +1,7 @@
 //! A network with its optimizer, and the twin critics of SAC and TD3.
 
-use tallow_models::candle_core::DType;
-use tallow_models::loss::{select, squared_error, sum_of_means};
+use tallow_models::distribution::Choices;
+use tallow_models::loss::{squared_error, sum_of_means};
 use tallow_models::{Init, Network, Optimizer, Result, Rule, Tensor};
 
 use crate::off_policy::Batch;
@@ -11,6 +11,8 @@ use crate::{Context, NetworkSettings, Setup};
 pub struct Trained {
     pub network: Network,
     pub optimizer: Optimizer,
+    /// The layout of its outputs, if it has one for each discrete choice.
+    pub choices: Option<Choices>,
 }
 
 impl Trained {
@@ -23,9 +25,11 @@ impl Trained {
         let architecture = settings.architecture(&setup.spaces.obs, side_inputs, heads)?;
         // Under PyTorch's default, biases drown a sparse image, and the actor's units die before it has anything to learn.
         let init =
-            if architecture.trunk.is_empty() { Init::Uniform } else { Init::Orthogonal { output_gains: Vec::new() } };
+            if architecture.has_convolutions() { Init::Orthogonal { output_gains: Vec::new() } } else { Init::Uniform };
         let network = setup.network(architecture, &init)?;
-        Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), &setup.backend)?, network })
+        let (action, backend) = (&setup.spaces.action, &setup.backend);
+        let choices = action.is_discrete().then(|| Choices::new(&action.choice_counts(), backend)).transpose()?;
+        Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), backend)?, network, choices })
     }
 
     /// Whether its next step is one of every `interval`.
@@ -33,10 +37,11 @@ impl Trained {
         self.optimizer.steps().saturating_add(1).is_multiple_of(interval)
     }
 
-    /// Q₀ and Q₁. Each takes a continuous action as a side input, or has an output for each discrete one.
+    /// Q₀ and Q₁. Each takes a continuous action as a side input, or has an output for each discrete choice.
     pub fn twin_critics(settings: &NetworkSettings, setup: &mut Setup) -> Result<Self> {
         let action = &setup.spaces.action;
-        let (side_inputs, outputs) = action.choices().map_or((action.width(), 1), |choices| (0, choices));
+        let (side_inputs, outputs) =
+            if action.is_discrete() { (0, action.choice_counts().iter().sum()) } else { (action.width(), 1) };
         Self::new(settings, side_inputs, &[("critic0", outputs), ("critic1", outputs)], setup)
     }
 
@@ -49,9 +54,9 @@ impl Trained {
         context: &mut Context<'_>,
     ) -> Result<Tensor> {
         let backend = context.backend;
-        let [q0, q1] = if batch.action.dtype() == DType::U32 {
+        let [q0, q1] = if let Some(choices) = &self.choices {
             let [q0, q1] = self.network.forward(&batch.obs)?;
-            [select(&q0, &batch.action, backend)?, select(&q1, &batch.action, backend)?]
+            [choices.select(&q0, &batch.action)?, choices.select(&q1, &batch.action)?]
         } else {
             self.network.forward_with(&batch.obs, Some(&batch.action))?
         };

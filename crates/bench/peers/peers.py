@@ -30,7 +30,26 @@ def rate(work: Callable[[], object], units_per_call: int, seconds: float = 2.0) 
     return calls * units_per_call / (time.perf_counter() - start)
 
 
-def stable_baselines(library: str, workload: Workload, threads: int, device: str) -> float:
+def with_masks(env: Any) -> Any:
+    """Hands sb3-contrib the mask that the environment has put in `info` already."""
+    import gymnasium as gym
+
+    class Masked(gym.Wrapper[Any, Any, Any, Any]):
+        def reset(self, **options: Any) -> Any:
+            self.latest: Any = self.env.reset(**options)
+            return self.latest
+
+        def step(self, action: Any) -> Any:
+            self.latest = self.env.step(action)
+            return self.latest
+
+        def action_masks(self) -> Any:
+            return self.latest[-1]["action_mask"]
+
+    return Masked(env)
+
+
+def stable_baselines(library: str, workload: Workload, threads: int, device: str, prefix: str = "") -> float:
     import torch
     from stable_baselines3.common import env_util, vec_env
 
@@ -44,8 +63,11 @@ def stable_baselines(library: str, workload: Workload, threads: int, device: str
         frames = env_util.make_atari_env(f"{run['env'].removeprefix('atari:')}NoFrameskip-v4", run["n_envs"], seed=0)
         env, policy = vec_env.VecFrameStack(frames, 4), "CnnPolicy"
     else:
-        env, policy = env_util.make_vec_env(run["env"], run["n_envs"], seed=0), "MlpPolicy"
-    algorithm = getattr(importlib.import_module(library), run["algorithm"].upper())
+        module, _, name = run["env"].removeprefix("gym:").rpartition(":")
+        source = getattr(importlib.import_module(module), name) if module else name
+        env = env_util.make_vec_env(source, run["n_envs"], seed=0, wrapper_class=with_masks if prefix else None)
+        policy = "MultiInputPolicy" if env.observation_space.shape is None else "MlpPolicy"
+    algorithm = getattr(importlib.import_module(library), prefix + run["algorithm"].upper())
     model = algorithm(policy, env, seed=0, device=device, **settings)
     model.learn(run["warm"])
     first, start = model.num_timesteps, time.perf_counter()
@@ -156,6 +178,7 @@ def main() -> None:
         os.environ[knob] = threads
     peers: dict[str, Callable[[], float]] = {
         "sb3": lambda: stable_baselines("stable_baselines3", workload, int(threads), device),
+        "sb3-masked": lambda: stable_baselines("sb3_contrib", workload, int(threads), device, "Maskable"),
         "sbx": lambda: stable_baselines("sbx", workload, int(threads), device),
         "rltools": lambda: rltools_sac(workload),
         "torch": lambda: torch_updates(workload, int(threads), device, graphs=False),

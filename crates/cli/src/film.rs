@@ -18,6 +18,7 @@ pub fn film(policy: &mut dyn Policy, env: &mut dyn VecEnv, seed: Seed, gif: &mut
     let mut encoder = GifEncoder::new_with_speed(gif, 20);
     encoder.set_repeat(Repeat::Infinite).map_err(Error::other)?;
     let mut actions = vec![0.0; env.lanes() * env.spaces().action.width()];
+    let mut beginning: Vec<_> = (0..env.lanes()).collect();
     env.reset(seed)?;
     for _ in 0..MAX_FILM_FRAMES {
         let image = env
@@ -27,8 +28,11 @@ pub fn film(policy: &mut dyn Policy, env: &mut dyn VecEnv, seed: Seed, gif: &mut
         encoder
             .encode_frame(Frame::from_parts(image, 0, 0, Delay::from_numer_denom_ms(FRAME_MILLISECONDS, 1)))
             .map_err(Error::other)?;
+        policy.begin_episodes(&beginning);
         policy.act(env.obs(), &mut actions)?;
-        if env.step(&actions)?.episodes()?.iter().any(|episode| episode.lane == 0) {
+        let steps = env.step(&actions)?;
+        beginning = steps.ended_lanes().collect();
+        if steps.episodes()?.iter().any(|episode| episode.lane == 0) {
             break;
         }
     }

@@ -1,6 +1,9 @@
 //! Each algorithm learns on the tensor-operation path: on any GPU that is compiled in, and otherwise on the CPU.
 
+mod support;
+
 use serde_json::{Value, json};
+use support::quiz::Quiz;
 use tallow_algorithms::*;
 use tallow_cli::DeviceKind;
 use tallow_envs::{Catch, Env, Probe, Serial};
@@ -74,6 +77,13 @@ fn a_convolutional_policy_learns() {
     learns::<PpoSettings, _>(Catch::default, 40_000, 0.8);
 }
 
+#[test]
+fn masked_actions_with_several_parts_are_learned_from_a_dictionary() {
+    learns::<DqnSettings, _>(Quiz::default, 4_000, 0.95);
+    learns::<SacSettings, _>(Quiz::default, 4_000, 0.95);
+    learns::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, 20_000, 0.95);
+}
+
 /// The backends without and with graphs.
 fn eager_and_replaying() -> [Backend; 2] {
     #[cfg(feature = "cuda")]
@@ -114,6 +124,8 @@ fn replayed_updates_equal_eager_ones() {
         assert_replays_exactly::<SacSettings, _>(Probe::delayed, changes());
         assert_replays_exactly::<SacSettings, _>(continuous, changes());
         assert_replays_exactly::<SacVSettings, _>(continuous, changes());
+        assert_replays_exactly::<DqnSettings, _>(Quiz::default, changes());
+        assert_replays_exactly::<SacSettings, _>(Quiz::default, changes());
         let mut td3 = changes();
         td3["policy_delay"] = td3.as_object_mut().unwrap().remove("target_update_interval").unwrap();
         assert_replays_exactly::<Td3Settings, _>(continuous, td3);
@@ -126,6 +138,9 @@ fn replayed_updates_equal_eager_ones() {
     assert_replays_exactly::<A2cSettings, _>(continuous, a2c());
     assert_replays_exactly::<PpoSettings, _>(Catch::default, ppo());
     assert_replays_exactly::<PpoSettings, _>(continuous, ppo());
+    let mut clipped = ppo();
+    clipped["clip_range_vf"] = "lin_0.01".into();
+    assert_replays_exactly::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, clipped);
 }
 
 /// Moves its target on every second update, but claims that all its updates are alike.

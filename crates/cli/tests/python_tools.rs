@@ -4,11 +4,11 @@ mod support;
 
 use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use support::export::check_export;
 use support::{Desk, finish, short_runs};
 use tallow_cli::report::Bootstrap;
-use tallow_core::{Obs, Policy, Seed, Space};
-use tallow_models::PolicyFile;
+use tallow_core::Seed;
 
 fn numbers(values: &Value) -> Vec<f64> {
     values.as_array().unwrap().iter().map(|value| value.as_f64().unwrap()).collect()
@@ -40,40 +40,6 @@ fn tensorboard_reads_what_the_csv_holds_across_a_resume() {
     }
 }
 
-/// Exports the policy of `run`, compares its actions on random observations with ours, and returns its types and shapes.
-fn check_export(desk: &Desk, run: &str) -> String {
-    desk.run(&format!("export {run}/policy.safetensors --onnx model.onnx"));
-    let (mut policy, mut rng) =
-        (PolicyFile::open(desk.path(run).join("policy.safetensors")).unwrap().policy, Seed(0).rng());
-    let (spaces, rows) = (policy.spaces().clone(), 40);
-    let (shown, mut actions) = (&spaces.presentation, vec![0.0; rows * spaces.action.width()]);
-    let draw = |_| match spaces.obs {
-        Space::Discrete(choices) => rng.below(choices) as f32,
-        Space::Pixels(_) if shown.binary_pixels => rng.below(2) as f32,
-        Space::Pixels(_) => (rng.below(256) * usize::from(rng.chance(0.1))) as f32,
-        _ => (24.0 * rng.normal()).round() / 8.0,
-    };
-    let values: Vec<f32> = (0..rows * spaces.obs.width()).map(draw).collect();
-    let bytes: Vec<u8> =
-        values.iter().map(|&value| if shown.binary_pixels { 255.0 * value } else { value } as u8).collect();
-    policy
-        .act(if let Space::Pixels(_) = spaces.obs { Obs::Pixels(&bytes) } else { Obs::Floats(&values) }, &mut actions)
-        .unwrap();
-
-    desk.write(
-        "obs.json",
-        json!(values.iter().map(|value| value + shown.obs_start as f32).collect::<Vec<_>>()).to_string(),
-    );
-    let result = desk.python("run_onnx.py", &["model.onnx", "obs.json"]);
-    let theirs = numbers(&result["actions"]);
-    let close = |(ours, theirs): (&f32, &f64)| (f64::from(*ours) + shown.action_start as f64 - theirs).abs() < 1e-4;
-    assert!(
-        theirs.len() == actions.len() && actions.iter().zip(&theirs).all(close),
-        "{run}: {actions:?} against {theirs:?}"
-    );
-    result["form"].as_str().unwrap().into()
-}
-
 #[test]
 #[ignore = "needs Python"]
 fn onnx_runtime_returns_our_actions() {
@@ -83,7 +49,7 @@ fn onnx_runtime_returns_our_actions() {
         check_export(&desk, &index.to_string());
     }
     for (index, (env, form)) in [
-        ("Pendulum-v1", "float[3] -> float32[1]"),
+        ("Pendulum-v1", "float[3] -> float[1]"),
         ("atari:Pong", "uint8[4, 84, 84] -> int64[]"),
         (
             "atari:Pong --env-arg grayscale=false --env-arg frame_stack=2 --env-arg screen_size=40",
@@ -92,7 +58,7 @@ fn onnx_runtime_returns_our_actions() {
         ("gym:MinAtar/Breakout-v1", "bool[10, 10, 4] -> int64[]"),
         ("gym:MinAtar/Breakout-v1 --set normalize=true", "bool[10, 10, 4] -> int64[]"),
         ("gym:samples:Counter-v0", "double[1] -> int64[]"),
-        ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> float64[1, 2]"),
+        ("gym:samples:Fixed --env-arg shown=discrete --env-arg taken=doubles", "int64[] -> double[1, 2]"),
         ("gym:samples:Fixed --env-arg taken=integers --set ortho_init=false", "float16[] -> int32[2]"),
         ("gym:samples:Fixed --env-arg taken=narrow", "float16[] -> int32[]"),
     ]
@@ -100,7 +66,8 @@ fn onnx_runtime_returns_our_actions() {
     .enumerate()
     {
         desk.run(&format!("train a2c {env} --preset none --steps 10 --set eval_freq=0 --out other{index}"));
-        assert_eq!(check_export(&desk, &format!("other{index}")), form);
+        let declared = check_export(&desk, &format!("other{index}")).replace("action ", "");
+        assert!(declared.starts_with(&format!("obs {form}")), "{declared}");
     }
 }
 

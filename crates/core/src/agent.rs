@@ -15,6 +15,11 @@ pub trait Policy: Send {
         self.act(obs, actions)
     }
 
+    /// Says that these rows' next observations begin new episodes. A policy with memory forgets what they showed.
+    ///
+    /// A change in the number of rows does the same for all.
+    fn begin_episodes(&mut self, _lanes: &[usize]) {}
+
     /// The contents of a policy file that stands alone and names `env` as its environment.
     fn to_bytes(&self, _env: &EnvSpec) -> Result<Vec<u8>> {
         Err(Error::Unsupported("this policy cannot be saved, as it does not implement `Policy::to_bytes`".into()))

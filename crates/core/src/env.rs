@@ -2,11 +2,11 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Element, Persist, Picture, Rng, Spaces};
+use crate::{Element, Metrics, Persist, Picture, Rng, Spaces};
 
 /// One simulation. Wrap it in a time limit if its episodes may not end.
 pub trait Env: Send + 'static {
-    /// `f32`, or `u8` for pixels.
+    /// `f32`, or `u8` if the observation has only images.
     type Obs: Element;
 
     /// What the environment shows and accepts. This never changes.
@@ -20,6 +20,12 @@ pub trait Env: Send + 'static {
 
     /// Writes every value of the current observation.
     fn observe(&self, obs: &mut [Self::Obs]);
+
+    /// Writes the images of an observation that also has other parts, which [`observe`](Self::observe) writes.
+    fn observe_images(&self, _pixels: &mut [u8]) {}
+
+    /// Records numbers about the episode that has just ended, for the logs. `is_success` gives a success rate.
+    fn report(&self, _info: &mut Metrics) {}
 
     /// The most steps in an episode, if there is such a limit.
     fn episode_limit(&self) -> Option<u64> {
@@ -53,7 +59,15 @@ impl<'a> Action<'a> {
         self.0[0] as usize
     }
 
-    /// The values, in a continuous space.
+    /// The choice that is the value at `position`, in a space with several.
+    ///
+    /// # Panics
+    /// If there is no such value.
+    pub fn choice(self, position: usize) -> usize {
+        self.0[position] as usize
+    }
+
+    /// All its values, part after part.
     pub fn values(self) -> &'a [f32] {
         self.0
     }
@@ -123,9 +137,12 @@ pub struct EnvSpec {
     pub name: String,
     /// Arguments for its constructor.
     pub args: BTreeMap<String, serde_json::Value>,
+    /// The Gymnasium wrappers around it, innermost first, each as `module:NAME` or `module:NAME(key=value)`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub wrappers: Vec<String>,
     /// The seed of Python's global generators while each copy is constructed.
     pub seed: u64,
-    /// Whether Tallow may adapt a Python environment to learning, as by taking over its normalising wrappers.
+    /// Whether Tallow may adapt a Python environment to learning, as by finding its masks and images.
     pub adapt: bool,
 }
 
@@ -138,7 +155,7 @@ impl Default for EnvSpec {
 impl EnvSpec {
     /// An environment without arguments.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), args: BTreeMap::new(), seed: 0, adapt: true }
+        Self { name: name.into(), args: BTreeMap::new(), wrappers: Vec::new(), seed: 0, adapt: true }
     }
 
     /// The same, with one more argument.

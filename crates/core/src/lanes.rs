@@ -1,6 +1,6 @@
 use std::ops::Range;
 
-use crate::{Episode, Obs, ObsBuffer, ObsMut, Outcome, Space, Status, Steps, Widths};
+use crate::{Episode, Metrics, Obs, ObsBuffer, ObsMut, Outcome, Space, Status, Steps, Widths};
 
 /// What one lane's step came to.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,6 +40,7 @@ pub struct Lanes {
     is_over: Vec<bool>,
     open: Vec<Episode>,
     finished: Vec<Episode>,
+    reports: Vec<(usize, Metrics)>,
 }
 
 impl Lanes {
@@ -57,6 +58,7 @@ impl Lanes {
             is_over: vec![false; numbers.len()],
             open: numbers.map(|lane| Episode::new(lane, 0.0, 0)).collect(),
             finished: Vec::new(),
+            reports: Vec::new(),
         }
     }
 
@@ -102,6 +104,7 @@ impl Lanes {
     pub fn step<E>(&mut self, mut play: impl FnMut(usize, Obs<'_>, ObsMut<'_>) -> Result<Played, E>) -> Result<(), E> {
         std::mem::swap(&mut self.obs, &mut self.current);
         self.finished.clear();
+        self.reports.clear();
         let (obs, mut successors) = (self.obs.view(), self.next_obs.view_mut());
         let results = self.reward.iter_mut().zip(&mut self.status).zip(&mut self.is_over);
         for (lane, (episode, ((reward, status), is_over))) in self.open.iter_mut().zip(results).enumerate() {
@@ -117,12 +120,19 @@ impl Lanes {
         Ok(())
     }
 
-    /// Has `reset` write the first observation of each lane whose episode the latest step finished.
+    /// Has `reset` report on each episode that the latest step finished, and write its lane's next first observation.
     #[inline]
-    pub fn restart_finished<E>(&mut self, mut reset: impl FnMut(usize, ObsMut<'_>) -> Result<(), E>) -> Result<(), E> {
+    pub fn restart_finished<E>(
+        &mut self,
+        mut reset: impl FnMut(usize, &mut Metrics, ObsMut<'_>) -> Result<(), E>,
+    ) -> Result<(), E> {
         for index in 0..self.finished.len() {
-            let lane = self.finished[index].lane - self.open[0].lane;
-            reset(lane, self.restart(lane))?;
+            let (number, mut report) = (self.finished[index].lane, Metrics::default());
+            let lane = number - self.open[0].lane;
+            reset(lane, &mut report, self.restart(lane))?;
+            if !report.is_empty() {
+                self.reports.push((number, report));
+            }
         }
         Ok(())
     }
@@ -132,12 +142,14 @@ impl Lanes {
     pub fn steps<'a>(&'a self, actions: &'a [f32]) -> Steps<'a> {
         Steps::new(self.obs.view(), actions, &self.reward, self.next_obs.view(), &self.status)
             .with_episodes(&self.finished)
+            .with_reports(&self.reports)
     }
 
     /// Takes on the latest step of `shards`, which together hold these lanes in order.
     pub fn gather<'a>(&mut self, shards: impl Iterator<Item = &'a Self>) {
         std::mem::swap(&mut self.obs, &mut self.current);
         self.finished.clear();
+        self.reports.clear();
         let (mut current, mut next_obs, mut start) = (self.current.view_mut(), self.next_obs.view_mut(), 0);
         for shard in shards {
             let (range, widths) = (start..start + shard.count(), self.widths * shard.count());
@@ -146,6 +158,7 @@ impl Lanes {
             self.reward[range.clone()].copy_from_slice(&shard.reward);
             self.status[range.clone()].copy_from_slice(&shard.status);
             self.finished.extend_from_slice(&shard.finished);
+            self.reports.extend_from_slice(&shard.reports);
             start = range.end;
         }
     }

@@ -11,11 +11,14 @@ mod metrics;
 #[doc(hidden)]
 pub mod migrate;
 mod obs;
+mod part;
 mod persist;
 mod picture;
+mod presentation;
 mod random;
 mod setting;
 mod space;
+mod spaces;
 mod stats;
 mod vec_env;
 
@@ -32,13 +35,16 @@ pub use figure::printable;
 pub use lanes::{Lanes, Played};
 pub use metrics::Metrics;
 pub use obs::{Element, Obs, ObsBuffer, ObsMut, Widths};
+pub use part::{Part, Role};
 #[doc(hidden)]
 pub use persist::check_version;
 pub use persist::{Archive, FORMAT_VERSION, Persist};
 pub use picture::{Color, Picture, Scene, Stroke};
+pub use presentation::{Form, Presentation};
 pub use random::{Rng, Seed};
 pub use setting::{Auto, Schedule};
-pub use space::{Pixels, Presentation, Space, Spaces};
+pub use space::{Pixels, Space};
+pub use spaces::Spaces;
 pub use stats::{RunningStats, mean_and_variance};
 pub use vec_env::{Episode, Steps, VecEnv};
 pub use {bytemuck, rand, serde_json};

@@ -46,6 +46,16 @@ pub fn policy(version: u32, description: String) -> Result<String> {
         choices if field("network")["branches"][0]["name"] == "actor" => json!({"categorical": {"choices": choices}}),
         choices => json!({"values": {"choices": choices}}),
     };
+    let shown = &field("spaces")["presentation"];
+    let form = |role: &str, pixel_range: Option<[f32; 2]>| {
+        let [shape, dtype, start] = ["shape", "dtype", "start"].map(|key| &shown[format!("{role}_{key}")]);
+        json!([{"shape": shape, "dtype": dtype, "start": [start.as_i64().unwrap_or(0)], "pixel_range": pixel_range}])
+    };
+    let binary = (shown["binary_pixels"] == true).then_some([0.0, 1.0]);
+    let presentation = json!({"obs": form("obs", binary), "action": form("action", None)});
+    if let Some(Value::Object(spaces)) = description.get_mut("spaces") {
+        spaces.insert("presentation".into(), presentation);
+    }
     description.insert("head".into(), json!([factor]));
     if let Some(Value::Object(env)) = description.get_mut("env") {
         env.insert("adapt".into(), false.into());

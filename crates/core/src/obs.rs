@@ -9,6 +9,15 @@ pub struct Widths {
     pub pixels: usize,
 }
 
+/// The sum saturates, so that an untrusted description can be checked.
+impl std::ops::Add for Widths {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { floats: self.floats.saturating_add(other.floats), pixels: self.pixels.saturating_add(other.pixels) }
+    }
+}
+
 impl std::ops::Mul<usize> for Widths {
     type Output = Self;
 
@@ -21,19 +30,33 @@ impl std::ops::Mul<usize> for Widths {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Obs<'a> {
-    /// Members of a discrete or continuous space.
+    /// Members of a space without images.
     Floats(&'a [f32]),
-    /// Members of a pixel space.
+    /// Members of a space that has only images.
     Pixels(&'a [u8]),
+    /// Members of a space that has images and other parts.
+    Mixed {
+        /// Their floats, row after row.
+        floats: &'a [f32],
+        /// The bytes of their images, row after row.
+        pixels: &'a [u8],
+    },
 }
 
 impl<'a> Obs<'a> {
+    /// Observations with these blocks, of which one may be empty.
+    pub fn new(floats: &'a [f32], pixels: &'a [u8]) -> Self {
+        match (floats, pixels) {
+            (_, []) => Self::Floats(floats),
+            ([], _) => Self::Pixels(pixels),
+            _ => Self::Mixed { floats, pixels },
+        }
+    }
+
     /// The number of values, over all rows.
     pub fn len(self) -> usize {
-        match self {
-            Self::Floats(values) => values.len(),
-            Self::Pixels(values) => values.len(),
-        }
+        let (floats, pixels) = self.blocks();
+        floats.len() + pixels.len()
     }
 
     /// Whether there are no values.
@@ -50,10 +73,14 @@ impl<'a> Obs<'a> {
         match self {
             Self::Floats(values) => Self::Floats(&values[index * width..][..width]),
             Self::Pixels(values) => Self::Pixels(&values[index * width..][..width]),
+            Self::Mixed { floats, pixels } => {
+                let [of_floats, of_pixels] = [floats.len(), pixels.len()].map(|len| len / (self.len() / width));
+                Self::new(&floats[index * of_floats..][..of_floats], &pixels[index * of_pixels..][..of_pixels])
+            }
         }
     }
 
-    /// The values, unless they are pixels.
+    /// The values, unless any are pixels.
     pub fn floats(self) -> Option<&'a [f32]> {
         if let Self::Floats(values) = self { Some(values) } else { None }
     }
@@ -64,15 +91,16 @@ impl<'a> Obs<'a> {
         match self {
             Self::Floats(floats) => (floats, &[]),
             Self::Pixels(pixels) => (&[], pixels),
+            Self::Mixed { floats, pixels } => (floats, pixels),
         }
     }
 
-    /// The values as bytes in memory.
+    /// The values as bytes in memory; of mixed observations, the pixels.
     #[inline]
     pub fn as_bytes(self) -> &'a [u8] {
         match self {
             Self::Floats(values) => bytemuck::cast_slice(values),
-            Self::Pixels(values) => values,
+            Self::Pixels(pixels) | Self::Mixed { pixels, .. } => pixels,
         }
     }
 }
@@ -119,6 +147,17 @@ impl<'a> ObsMut<'a> {
     pub fn into_row(mut self, index: usize, widths: Widths) -> Self {
         self.split_off(widths * index);
         self.split_off(widths)
+    }
+
+    /// Both blocks as bytes in memory.
+    #[inline]
+    pub fn into_bytes(self) -> [&'a mut [u8]; 2] {
+        [bytemuck::cast_slice_mut(self.floats), self.pixels]
+    }
+
+    /// Saves or restores each block that is not empty.
+    pub fn persist(self, name: &str, archive: &mut Archive<'_>) -> Result<()> {
+        self.into_bytes().into_iter().filter(|block| !block.is_empty()).try_for_each(|block| archive.slice(name, block))
     }
 
     /// Overwrites every value.
@@ -174,10 +213,17 @@ impl Element for u8 {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum ObsBuffer {
-    /// Members of a discrete or continuous space.
+    /// Members of a space without images.
     Floats(Vec<f32>),
-    /// Members of a pixel space.
+    /// Members of a space that has only images.
     Pixels(Vec<u8>),
+    /// Members of a space that has images and other parts.
+    Mixed {
+        /// Their floats.
+        floats: Vec<f32>,
+        /// The bytes of their images.
+        pixels: Vec<u8>,
+    },
 }
 
 impl Default for ObsBuffer {
@@ -193,6 +239,7 @@ impl ObsBuffer {
         match self {
             Self::Floats(values) => Obs::Floats(values),
             Self::Pixels(values) => Obs::Pixels(values),
+            Self::Mixed { floats, pixels } => Obs::Mixed { floats, pixels },
         }
     }
 
@@ -202,23 +249,30 @@ impl ObsBuffer {
         match self {
             Self::Floats(floats) => ObsMut { floats, pixels: &mut [] },
             Self::Pixels(pixels) => ObsMut { floats: &mut [], pixels },
+            Self::Mixed { floats, pixels } => ObsMut { floats, pixels },
         }
     }
 
-    /// The values, unless they are pixels.
+    /// The values, unless any are pixels.
     pub fn floats(&self) -> Option<&[f32]> {
         self.view().floats()
     }
 
     /// Makes room for `rows` members of `space`, keeping the rows and the allocation that it has.
     pub fn resize(&mut self, space: &Space, rows: usize) {
-        let len = rows * space.width();
-        match (&mut *self, matches!(space, Space::Pixels(_))) {
-            (Self::Floats(values), false) => values.resize(len, 0.0),
-            (Self::Pixels(values), true) => values.resize(len, 0),
-            (_, false) => *self = Self::Floats(vec![0.0; len]),
-            (_, true) => *self = Self::Pixels(vec![0; len]),
-        }
+        let widths = space.widths();
+        let (mut floats, mut pixels) = match std::mem::take(self) {
+            Self::Floats(floats) => (floats, Vec::new()),
+            Self::Pixels(pixels) => (Vec::new(), pixels),
+            Self::Mixed { floats, pixels } => (floats, pixels),
+        };
+        floats.resize(rows * widths.floats, 0.0);
+        pixels.resize(rows * widths.pixels, 0);
+        *self = match widths {
+            Widths { pixels: 0, .. } => Self::Floats(floats),
+            Widths { floats: 0, .. } => Self::Pixels(pixels),
+            _ => Self::Mixed { floats, pixels },
+        };
     }
 
     /// Appends observations of the same type.
@@ -226,18 +280,13 @@ impl ObsBuffer {
         match (self, obs) {
             (Self::Floats(values), Obs::Floats(more)) => values.extend_from_slice(more),
             (Self::Pixels(values), Obs::Pixels(more)) => values.extend_from_slice(more),
-            _ => return Err(Error::Input("pixels and floats cannot share a buffer".into())),
+            (Self::Mixed { floats, pixels }, Obs::Mixed { floats: more_floats, pixels: more_pixels }) => {
+                floats.extend_from_slice(more_floats);
+                pixels.extend_from_slice(more_pixels);
+            }
+            _ => return Err(Error::Input("observations of different types cannot share a buffer".into())),
         }
         Ok(())
-    }
-
-    /// The values as bytes in memory.
-    #[doc(hidden)]
-    pub fn as_bytes_mut(&mut self) -> &mut [u8] {
-        match self {
-            Self::Floats(values) => bytemuck::cast_slice_mut(values),
-            Self::Pixels(values) => values,
-        }
     }
 
     /// Saves or restores the values, however many there are.
@@ -245,6 +294,7 @@ impl ObsBuffer {
         match self {
             Self::Floats(values) => archive.vec(name, values),
             Self::Pixels(values) => archive.vec(name, values),
+            Self::Mixed { floats, pixels } => archive.vec(name, floats).and_then(|()| archive.vec(name, pixels)),
         }
     }
 }

@@ -50,6 +50,19 @@ impl Rng {
         self.random_range(0..count)
     }
 
+    /// An index below `count` at which `mask` is not 0. If there is none, any.
+    ///
+    /// # Panics
+    /// If `count` is zero.
+    #[inline]
+    pub fn legal_choice(&mut self, count: usize, mask: &[f32]) -> usize {
+        let mut legal = (0..count).zip(mask).filter(|(_, flag)| **flag != 0.0).map(|(index, _)| index);
+        match legal.clone().count() {
+            0 => self.below(count),
+            count => legal.nth(self.below(count)).unwrap_or_default(),
+        }
+    }
+
     /// True with this probability.
     #[inline]
     pub fn chance(&mut self, probability: f64) -> bool {

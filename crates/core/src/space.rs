@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Archive, Error, Obs, Result, Rng, Widths, check};
+use crate::{Rng, Widths};
 
 /// The set that an observation or an action is drawn from.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,12 @@ pub enum Space {
     },
     /// A stack of images, stored as bytes.
     Pixels(Pixels),
+    /// An index for each of these numbers of choices.
+    MultiDiscrete(Vec<usize>),
+    /// This many values, each 0 or 1.
+    MultiBinary(usize),
+    /// Named [parts](Self::parts). A member is their floats in order, and apart from those their images in order.
+    Dict(Vec<(String, Space)>),
 }
 
 /// The shape of an image observation: frames oldest first, each `[height, width, channels]`.
@@ -44,9 +50,21 @@ impl Pixels {
     }
 }
 
+/// What one of a member's floats may be.
+#[derive(Clone, Copy)]
+enum Slot {
+    Choice(usize),
+    Between(f32, f32),
+}
+
 impl Space {
     /// The most choices or values that a space may have. An `f32` holds every index below it.
     pub const MAX_SIZE: usize = 1 << 24;
+    /// The name of the part of an observation that says which actions are legal.
+    ///
+    /// It has a value for each choice of each discrete part of the action, in order, which is 0 if that is illegal.
+    /// A binary value has two choices.
+    pub const MASK: &str = "action_mask";
 
     /// A continuous space with bounds for each value.
     pub fn continuous(low: impl Into<Vec<f32>>, high: impl Into<Vec<f32>>) -> Self {
@@ -63,53 +81,108 @@ impl Space {
         Self::continuous(vec![low; width], vec![high; width])
     }
 
+    /// A space with these named parts.
+    pub fn dict<'a>(parts: impl IntoIterator<Item = (&'a str, Self)>) -> Self {
+        Self::Dict(parts.into_iter().map(|(name, part)| (name.into(), part)).collect())
+    }
+
     /// How many numbers store one member.
+    #[inline]
     pub fn width(&self) -> usize {
-        match self {
-            Self::Discrete(_) => 1,
-            Self::Continuous { low, .. } => low.len(),
-            Self::Pixels(pixels) => pixels.frame_len().saturating_mul(pixels.frames),
-        }
+        let Widths { floats, pixels } = self.widths();
+        floats.saturating_add(pixels)
     }
 
     /// How many of those numbers are floats, and how many are bytes.
     pub fn widths(&self) -> Widths {
+        let floats = |floats| Widths { floats, pixels: 0 };
         match self {
-            Self::Pixels(_) => Widths { floats: 0, pixels: self.width() },
-            _ => Widths { floats: self.width(), pixels: 0 },
+            Self::Discrete(_) => floats(1),
+            Self::Continuous { low, .. } => floats(low.len()),
+            Self::Pixels(pixels) => Widths { floats: 0, pixels: pixels.frame_len().saturating_mul(pixels.frames) },
+            Self::MultiDiscrete(choices) => floats(choices.len()),
+            Self::MultiBinary(bits) => floats(*bits),
+            Self::Dict(parts) => parts.iter().fold(floats(0), |sum, (_, part)| sum + part.widths()),
         }
     }
 
-    /// How many units a network needs for one member: one for each choice, or for each value.
+    /// How many units a network needs to read one member: one for each choice or value, and none for a mask.
     pub fn units(&self) -> usize {
-        self.choices().unwrap_or_else(|| self.width())
+        match self {
+            Self::Discrete(choices) => *choices,
+            Self::MultiDiscrete(choices) => choices.iter().copied().fold(0, usize::saturating_add),
+            Self::Dict(parts) => {
+                let inputs = parts.iter().filter(|(name, _)| name != Self::MASK);
+                inputs.map(|(_, part)| part.units()).fold(0, usize::saturating_add)
+            }
+            _ => self.width(),
+        }
     }
 
-    /// The number of choices, if the space is discrete.
+    /// The number of choices, if a member is a single index.
     pub fn choices(&self) -> Option<usize> {
         if let Self::Discrete(choices) = self { Some(*choices) } else { None }
     }
 
-    /// Whether every row of `values` is a member of this discrete or continuous space.
-    pub fn contains(&self, values: &[f32]) -> bool {
+    /// The number of choices of each value that is an index or binary.
+    pub fn choice_counts(&self) -> Vec<usize> {
+        let mut counts = Vec::new();
+        self.for_each_slot(&mut |slot| counts.extend(if let Slot::Choice(count) = slot { Some(count) } else { None }));
+        counts
+    }
+
+    /// Whether every value of a member is an index or binary.
+    pub fn is_discrete(&self) -> bool {
+        self.is_made_of(|part| matches!(part, Self::Discrete(_) | Self::MultiDiscrete(_) | Self::MultiBinary(_)))
+    }
+
+    /// Whether every value of a member is continuous.
+    pub fn is_continuous(&self) -> bool {
+        self.is_made_of(|part| matches!(part, Self::Continuous { .. }))
+    }
+
+    fn is_made_of(&self, kind: fn(&Self) -> bool) -> bool {
+        if let Self::Dict(parts) = self { parts.iter().all(|(_, part)| part.is_made_of(kind)) } else { kind(self) }
+    }
+
+    fn for_each_slot(&self, visit: &mut impl FnMut(Slot)) {
         match self {
-            Self::Discrete(choices) => {
-                // From this size on every float is whole, so adding it rounds. Unlike a cast, that vectorises.
-                const WHOLE: f32 = 8_388_608.0;
-                let is_whole = |index: f32| (index + WHOLE - WHOLE == index) | (index >= WHOLE);
-                values
-                    .iter()
-                    .fold(true, |all, &index| all & (index >= 0.0) & (index < *choices as f32) & is_whole(index))
-            }
+            Self::Discrete(choices) => visit(Slot::Choice(*choices)),
             Self::Continuous { low, high } => {
-                values.len().is_multiple_of(low.len())
-                    && values
-                        .iter()
-                        .zip(low.iter().zip(high).cycle())
-                        .all(|(value, (low, high))| (low..=high).contains(&value))
+                low.iter().zip(high).for_each(|(&low, &high)| visit(Slot::Between(low, high)))
             }
-            Self::Pixels(_) => false,
+            Self::Pixels(_) => {}
+            Self::MultiDiscrete(choices) => choices.iter().for_each(|&choices| visit(Slot::Choice(choices))),
+            Self::MultiBinary(bits) => (0..*bits).for_each(|_| visit(Slot::Choice(2))),
+            Self::Dict(parts) => parts.iter().for_each(|(_, part)| part.for_each_slot(visit)),
         }
+    }
+
+    /// Pairs each of `values`, which are whole rows, with what it may be.
+    fn zip_slots<T>(&self, mut values: impl ExactSizeIterator<Item = T>, mut visit: impl FnMut(Slot, T)) {
+        for _ in 0..values.len() / self.widths().floats.max(1) {
+            self.for_each_slot(&mut |slot| values.next().into_iter().for_each(|value| visit(slot, value)));
+        }
+    }
+
+    /// Whether every row of `values` holds the floats of a member. Never for a space that has only images.
+    pub fn contains(&self, values: &[f32]) -> bool {
+        // From this size on every float is whole, so adding it rounds. Unlike a cast, that vectorises.
+        const WHOLE: f32 = 8_388_608.0;
+        let is_index = |index: f32, choices: usize| {
+            (index >= 0.0) & (index < choices as f32) & ((index + WHOLE - WHOLE == index) | (index >= WHOLE))
+        };
+        if let Self::Discrete(choices) = self {
+            return values.iter().fold(true, |all, &index| all & is_index(index, *choices));
+        }
+        let mut all = values.len().checked_rem(self.widths().floats) == Some(0);
+        self.zip_slots(values.iter(), |slot, &value| {
+            all &= match slot {
+                Slot::Choice(choices) => is_index(value, choices),
+                Slot::Between(low, high) => (low..=high).contains(&value),
+            }
+        });
+        all
     }
 
     /// Draws whole rows of actions uniformly: indices, or values within ±1 for [`scale_from_unit`](Self::scale_from_unit).
@@ -117,36 +190,53 @@ impl Space {
     pub fn draw(&self, rng: &mut Rng, actions: &mut [f32]) {
         match self {
             Self::Discrete(choices) => actions.fill_with(|| rng.below(*choices) as f32),
-            _ => actions.fill_with(|| rng.uniform(-1.0, 1.0) as f32),
+            _ => self.draw_legal(rng, &[], actions),
         }
+    }
+
+    /// As [`draw`](Self::draw), among the actions that a [mask](Self::MASK) for each row allows. An empty one allows all.
+    pub fn draw_legal(&self, rng: &mut Rng, mut masks: &[f32], actions: &mut [f32]) {
+        self.zip_slots(actions.iter_mut(), |slot, action| {
+            *action = match slot {
+                Slot::Choice(choices) => {
+                    rng.legal_choice(choices, masks.split_off(..choices).unwrap_or_default()) as f32
+                }
+                Slot::Between(..) => rng.uniform(-1.0, 1.0) as f32,
+            }
+        });
+    }
+
+    /// Whether `masks` allows every choice in these whole rows of `actions`. An empty one allows all.
+    pub fn is_legal(&self, mut masks: &[f32], actions: &[f32]) -> bool {
+        if masks.is_empty() {
+            return true;
+        }
+        let mut all = true;
+        self.zip_slots(actions.iter(), |slot, &index| {
+            if let Slot::Choice(choices) = slot {
+                all &= masks
+                    .split_off(..choices)
+                    .and_then(|mask| mask.get(index as usize))
+                    .is_some_and(|&flag| flag != 0.0);
+            }
+        });
+        all
     }
 
     /// Clips continuous actions to [-1, 1] and maps them to the bounds. Discrete ones stay as they are.
     ///
     /// # Panics
-    /// On bounds that [`Spaces::validate`] refuses.
+    /// On bounds that [`Spaces::validate`](crate::Spaces::validate) refuses.
     pub fn scale_from_unit(&self, actions: &mut [f32]) {
-        let Self::Continuous { low, high } = self else { return };
-        for (action, (&low, &high)) in actions.iter_mut().zip(low.iter().zip(high).cycle()) {
-            let (middle, half_range) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
-            *action = (middle + action.clamp(-1.0, 1.0) * half_range).clamp(low, high);
+        if self.is_discrete() {
+            return;
         }
-    }
-
-    fn validate(&self, role: &str) -> Result<()> {
-        let refuse = |reason: &str| Err(Error::Setting(format!("the {role} space {reason}")));
-        if !(1..=Self::MAX_SIZE).contains(&self.units()) {
-            return refuse(&format!("must have from 1 to {} values or choices, not {}", Self::MAX_SIZE, self.units()));
-        }
-        match self {
-            Self::Continuous { low, high } if low.len() != high.len() => {
-                refuse(&format!("has {} lower bounds but {} upper ones", low.len(), high.len()))
+        self.zip_slots(actions.iter_mut(), |slot, action| {
+            if let Slot::Between(low, high) = slot {
+                let (middle, half_range) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+                *action = (middle + action.clamp(-1.0, 1.0) * half_range).clamp(low, high);
             }
-            Self::Continuous { low, high } if !low.iter().zip(high).all(|(low, high)| low <= high) => {
-                refuse("has a bound that is NaN, or a lower bound above its upper one")
-            }
-            _ => Ok(()),
-        }
+        });
     }
 }
 
@@ -160,96 +250,20 @@ impl fmt::Display for Space {
             Self::Pixels(Pixels { frames, height, width, channels }) => {
                 write!(f, "pixels({frames}×{height}×{width}×{channels})")
             }
-        }
-    }
-}
-
-/// What an environment shows and what it accepts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Spaces {
-    /// The observation space.
-    pub obs: Space,
-    /// The action space.
-    pub action: Space,
-    /// How the environment itself writes their members.
-    #[serde(default)]
-    pub presentation: Presentation,
-}
-
-/// How a foreign environment writes observations and actions, where that differs from Tallow's way.
-///
-/// Training ignores this. An exported policy follows it, so that it fits the environment unchanged.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct Presentation {
-    /// The shape of an observation's array.
-    pub obs_shape: Option<Vec<usize>>,
-    /// NumPy's name for the type of its values.
-    pub obs_dtype: Option<String>,
-    /// Whether pixels come as 0 and 1, which Tallow stores as 0 and 255.
-    pub binary_pixels: bool,
-    /// The number of the first discrete observation.
-    pub obs_start: i64,
-    /// The shape of a continuous action's array.
-    pub action_shape: Option<Vec<usize>>,
-    /// The number of the first discrete action.
-    pub action_start: i64,
-    /// NumPy's name for the type of an action's values.
-    pub action_dtype: Option<String>,
-    /// The normalising wrapper whose job Tallow has taken over, and must do.
-    pub normalized_by: Option<String>,
-}
-
-impl Presentation {
-    /// Whether the environment takes only whole numbers, even from a continuous space.
-    pub fn rounds_actions(&self) -> bool {
-        self.action_dtype.as_ref().is_some_and(|dtype| !dtype.starts_with("float"))
-    }
-}
-
-impl Spaces {
-    /// Pairs an observation space with an action space.
-    pub fn new(obs: Space, action: Space) -> Self {
-        Self { obs, action, presentation: Presentation::default() }
-    }
-
-    /// Refuses empty, oversized or contradictory spaces, and unbounded actions.
-    pub fn validate(&self) -> Result<()> {
-        self.obs.validate("observation")?;
-        self.action.validate("action")?;
-        match &self.action {
-            Space::Pixels(_) => Err(Error::Setting("actions must be discrete or continuous, not pixels".into())),
-            Space::Continuous { low, high } if low.iter().chain(high).any(|bound| bound.abs() >= f32::MAX) => {
-                Err(Error::Setting(
-                    "the action space is unbounded; give every action the finite bounds that it really has".into(),
-                ))
+            Self::MultiDiscrete(choices) if choices.len() <= 32 => write!(f, "multi-discrete({choices:?})"),
+            Self::MultiDiscrete(choices) => {
+                write!(f, "multi-discrete({} choices in {} values)", self.units(), choices.len())
             }
-            _ => Ok(()),
+            Self::MultiBinary(bits) => write!(f, "multi-binary({bits})"),
+            Self::Dict(parts) => {
+                f.write_str("{")?;
+                for (index, (name, part)) in parts.iter().enumerate() {
+                    write!(f, "{}{}: ", if index == 0 { "" } else { ", " }, name.escape_debug())?;
+                    part.fmt(f)?;
+                }
+                f.write_str("}")
+            }
         }
-    }
-
-    /// Saves both spaces, or checks that the saved ones are the same.
-    pub fn expect_in(&self, archive: &mut Archive<'_>) -> Result<()> {
-        archive.expect_description("spaces", &Self::new(self.obs.clone(), self.action.clone()))
-    }
-
-    /// Checks that `obs` holds `rows` observations of this space's type and width.
-    pub fn check_obs(&self, what: &str, obs: Obs<'_>, rows: usize) -> Result<()> {
-        if matches!(obs, Obs::Pixels(_)) != matches!(self.obs, Space::Pixels(_)) {
-            return Err(Error::Input(format!(
-                "`{what}` has the wrong type for {}: pixels are `u8` and all else is `f32`",
-                self.obs
-            )));
-        }
-        check::length(what, obs.len(), rows * self.obs.width())
-    }
-}
-
-impl fmt::Display for Spaces {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} observations and {} actions", self.obs, self.action)
     }
 }
 

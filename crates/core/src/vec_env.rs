@@ -3,7 +3,7 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Archive, Error, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+use crate::{Archive, Error, Metrics, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
 
 /// Copies of an environment, called lanes, that step together and reset themselves.
 ///
@@ -117,6 +117,8 @@ pub struct Steps<'a> {
     /// Whether each episode goes on.
     pub status: &'a [Status],
     episodes: Option<&'a [Episode]>,
+    /// What the environment says of the finished episodes, each with its lane. Most say nothing.
+    pub reports: &'a [(usize, Metrics)],
 }
 
 impl<'a> Steps<'a> {
@@ -128,13 +130,19 @@ impl<'a> Steps<'a> {
         next_obs: impl Into<Obs<'a>>,
         status: &'a [Status],
     ) -> Self {
-        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: None }
+        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: None, reports: &[] }
     }
 
     /// Reports the episodes that these steps finished.
     #[must_use]
     pub fn with_episodes(self, episodes: &'a [Episode]) -> Self {
         Self { episodes: Some(episodes), ..self }
+    }
+
+    /// Adds what the environment says of those episodes.
+    #[must_use]
+    pub fn with_reports(self, reports: &'a [(usize, Metrics)]) -> Self {
+        Self { reports, ..self }
     }
 
     /// The episodes that these steps finished. It is an error if a lane ended and the environment reported nothing.
@@ -145,6 +153,11 @@ impl<'a> Steps<'a> {
             ));
         }
         Ok(self.episodes.unwrap_or_default())
+    }
+
+    /// The lanes whose next step belongs to a new episode.
+    pub fn ended_lanes(&self) -> impl Iterator<Item = usize> + use<'a> {
+        (0..).zip(self.status).filter(|(_, status)| status.ends_episode()).map(|(lane, _)| lane)
     }
 
     /// Checks that every field holds one row for each of `lanes`.

@@ -152,6 +152,9 @@ class AtariLane:
             flags,
         )
 
+    def report(self) -> list[tuple[str, float]]:
+        return []
+
     def random_action(self, generator: random.Random) -> Any:
         return [generator.randrange(len(self.actions))]
 

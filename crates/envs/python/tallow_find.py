@@ -1,5 +1,6 @@
 """From a name and arguments to a Gymnasium environment."""
 
+import ast
 import contextlib
 import importlib
 import importlib.metadata
@@ -54,6 +55,30 @@ def import_named(module_name: str) -> Any:
             raise
         where = f"in {os.getcwd()}, on PYTHONPATH, or installed for {sys.executable}"
         raise Refusal(f"no Python module `{module_name}` is {where}") from error
+
+
+def wrap(env: Any, wrapper: str) -> Any:
+    """Applies `module:NAME` or `module:NAME(arguments)`. Those are Python's literals, which are read and never run."""
+    module_name, _, call = wrapper.partition(":")
+    try:
+        tree = ast.parse(call.strip() if "(" in call else f"{call.strip()}()", mode="eval").body
+        if not isinstance(tree, ast.Call) or not isinstance(tree.func, ast.Name):
+            raise ValueError
+        args = [literal(arg) for arg in tree.args]
+        keywords = {str(keyword.arg): literal(keyword.value) for keyword in tree.keywords}
+    except (SyntaxError, ValueError):
+        raise Refusal(f"the wrapper `{wrapper}` is not MODULE:NAME, or MODULE:NAME(key=1, other='word')") from None
+    module = import_named(module_name)
+    if not callable(found := getattr(module, tree.func.id, None)):
+        raise unknown("wrapper", tree.func.id, dir(module))
+    if (wrapped := found(env, *args, **keywords)) is None:
+        raise Refusal(f"the wrapper `{wrapper}` must return an environment")
+    return wrapped
+
+
+def literal(node: ast.expr) -> Any:
+    is_toml = isinstance(node, ast.Name) and node.id in ("true", "false")
+    return ast.unparse(node) == "true" if is_toml else ast.literal_eval(node)
 
 
 def texts(value: Any) -> Iterator[str]:

@@ -2,18 +2,23 @@
 
 import contextlib
 import copy
+import functools
 import inspect
 import random
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 import numpy as np
-import tallow_spaces
+import tallow_info
 import tallow_wrappers
-from tallow_find import Recipe
+from tallow_actions import Actions
+from tallow_find import Recipe, wrap
 from tallow_generators import Generators, seed_globals, without_entropy
 from tallow_lane import OVER, TERMINATED, TRUNCATED, Json, Refusal
+from tallow_masks import Masks
+from tallow_observations import MASK, WHOLE, Observations, mask_path
 
 STEP_RULE = "step() must return (observation, reward, terminated, truncated, info), as in Gymnasium"
 SEQUENCES, NUMBERS = (tuple, list), (float, int)
@@ -42,7 +47,7 @@ def make_lane(env: Json, stored: Json | None, others: list["GymLane"]) -> "GymLa
         seed_globals(env["seed"])
     try:
         with without_entropy(env["seed"]) if env["adapt"] else contextlib.nullcontext():
-            made = recipe.make(copy.deepcopy(recipe.args))
+            made = functools.reduce(wrap, env.get("wrappers", []), recipe.make(copy.deepcopy(recipe.args)))
     except gymnasium.error.DependencyNotInstalled as error:
         raise Refusal(f"{error} (for {sys.executable})") from error
     if any(getattr(made, "unwrapped", made) is other.core for other in others):
@@ -56,19 +61,38 @@ class GymLane:
         self.core, self.notices = getattr(env, "unwrapped", env), notices
         self.takes_seed = bool(inspect.signature(self.env.reset).parameters)
         self.spaces = (self.env.observation_space, self.env.action_space)
-        self.observations = tallow_spaces.Observations(self.env.observation_space)
-        self.actions = tallow_spaces.Actions(self.env.action_space, adapts)
+        self.actions = Actions(self.env.action_space, adapts)
+        self.seeks_masks = adapts and self.actions.choices > 0
+        path = mask_path(self.env.observation_space) if self.seeks_masks else None
+        self.observations = Observations(self.env.observation_space, adapts, path)
         self.encode, self.decode = self.observations.encode, self.actions.decode
         if isinstance(self.core, gymnasium.Env) and self.core._np_random is None:
             self.core._np_random = np.random.default_rng(0)
         self.generators, self.adapts = Generators(tallow_wrappers.layers(self.env)), adapts
         # The episode's seed, and the generators' states before its reset.
         self.start: tuple[int | None, list[Any]] = (None, [])
+        self.masks = self.find_masks(path) if self.seeks_masks else None
+        # The latest of each.
+        self.mask: Any = None
+        self.info: Any = None
+
+    def find_masks(self, path: tuple[Any, ...] | None) -> Masks | None:
+        if path is not None:
+            return Masks.in_observation(self.actions, self.env.observation_space, path)
+        if masks := Masks.from_method(self.actions, self.env):
+            return masks
+        _, info = self.reset_env(0)
+        return Masks.in_info(self.actions) if isinstance(info, Mapping) and MASK in info else None
 
     def describe(self) -> Json:
-        (obs, obs_shown), (action, action_shown) = self.observations.describe(), self.actions.describe()
-        shown = obs_shown | action_shown | {"normalized_by": self.normalized_by}
+        obs, shown = self.observations.describe(self.masks.description if self.masks else None)
+        action, forms = self.actions.describe()
+        shown |= {"action": forms, "normalized_by": self.normalized_by}
         notices = list(self.notices)
+        if left_out := ", ".join(part.label(WHOLE) for part in self.observations.left_out):
+            notices.append(f"left out, as no network can read it: {left_out}")
+        if self.masks:
+            notices.append(f"only the actions that {self.masks.label} allows are taken")
         if self.normalized_by:
             notices.append(f"Tallow does the job of {self.normalized_by}, so the policy file holds the statistics")
         if type(self.core).__name__ == "AtariEnv" and self.spaces[0].shape[:2] == (210, 160):
@@ -86,12 +110,22 @@ class GymLane:
         if seed is not None and self.adapts:
             self.generators.reseed(seed)
         self.start = (seed, self.generators.states(is_alone))
+        obs, info = self.reset_env(seed)
+        if seed is not None:
+            self.generators = Generators(tallow_wrappers.layers(self.env))
+        return self.encode(obs) if self.masks is None else self.encode_masked(self.masks, obs, info, 0)
+
+    def reset_env(self, seed: int | None) -> tuple[Any, Any]:
         result = self.env.reset(seed=seed) if self.takes_seed else self.env.reset()
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("reset() must return (observation, info), as in Gymnasium")
-        if seed is not None:
-            self.generators = Generators(tallow_wrappers.layers(self.env))
-        return self.encode(result[0])
+        return result
+
+    def encode_masked(self, masks: Masks, obs: Any, info: Any, flags: int) -> bytes:
+        self.mask = (
+            masks.at_the_end(obs, info, bool(flags & TERMINATED)) if flags else masks.encode(masks.read(obs, info))
+        )
+        return self.observations.join(obs, self.mask.tobytes())
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
         try:
@@ -102,7 +136,7 @@ class GymLane:
             raise
         if not isinstance(result, SEQUENCES) or len(result) != 5 or result[1] is None:
             raise TypeError(STEP_RULE)
-        obs, reward, terminated, truncated, _ = result
+        obs, reward, terminated, truncated, info = result
         if not isinstance(reward, NUMBERS):
             reward = as_reward(reward)
         if type(terminated) is not bool:
@@ -110,10 +144,19 @@ class GymLane:
         if type(truncated) is not bool:
             truncated = bool(truncated) if type(truncated) is np.bool_ else as_flag("truncated", truncated)
         flags = TERMINATED | OVER if terminated else TRUNCATED | OVER if truncated else 0
+        if flags:
+            self.info = info
+        if self.masks is not None:
+            return self.encode_masked(self.masks, obs, info, flags), reward, reward, flags
+        if self.seeks_masks and type(info) is dict and MASK in info:
+            raise ValueError(f"step() returned info[{MASK!r}], but reset() did not, so the first action has no mask")
         return self.encode(obs), reward, reward, flags
 
+    def report(self) -> list[tuple[str, float]]:
+        return tallow_info.numbers(self.info)
+
     def random_action(self, generator: random.Random) -> Any:
-        return self.actions.draw(generator)
+        return self.actions.draw(generator, self.mask)
 
     def save(self) -> Any:
         return self.start

@@ -22,7 +22,7 @@ def unknown(kind: str, name: str, valid: Iterable[str], otherwise: str = "") -> 
 
 
 class Lane(Protocol):
-    """Observations are bytes: float32 values, or the newest frame of pixels. An action is a row of float32."""
+    """Observations are bytes: float32 values and then pixels, or the newest frame. An action is a row of float32."""
 
     # Whatever must be equal in all lanes.
     spaces: object
@@ -34,6 +34,9 @@ class Lane(Protocol):
 
     def step(self, action: Any) -> tuple[bytes, float, float, int]:
         """The observation, the learner's reward, the reward as it is scored, and flags."""
+
+    def report(self) -> list[tuple[str, float]]:
+        """What it says of the episode that has just ended."""
 
     def random_action(self, generator: random.Random) -> Any: ...
 

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from tallow_lane import OVER, Lane, Refusal
 
-HEADER, STEP = struct.Struct("<cQ"), struct.Struct("<fdB")
+HEADER, STEP, LENGTH = struct.Struct("<cQ"), struct.Struct("<fdB"), struct.Struct("<I")
 PACKAGES = {"gym": "gymnasium", "atari": "ale-py opencv-python-headless"}
 
 
@@ -67,7 +67,7 @@ class Worker:
         return b"".join(lane.reset(seed, len(seeds) == 1) for lane, seed in zip(self.lanes, seeds, strict=True))
 
     def step(self, payload: bytes) -> bytes:
-        """Each lane's step, and then the first observation of each new episode."""
+        """Each lane's step, and then each finished episode's report and the next one's first observation."""
         parts, first_obs, lanes, resting = [], [], self.lanes, self.resting
         actions = self.numpy.frombuffer(payload, "<f4").reshape(len(lanes), -1)
         for index, lane in enumerate(lanes):
@@ -75,7 +75,8 @@ class Worker:
                 obs, reward, score, flags = lane.step(actions[index])
                 parts += [STEP.pack(reward, score, flags), obs]
                 if flags & OVER:
-                    first_obs.append(lane.reset(None, len(lanes) == 1))
+                    report = json.dumps(numbers).encode() if (numbers := lane.report()) else b""
+                    first_obs += [LENGTH.pack(len(report)), report, lane.reset(None, len(lanes) == 1)]
         return b"".join(parts + first_obs)
 
     def rest(self, payload: bytes) -> bytes:

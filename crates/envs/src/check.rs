@@ -1,4 +1,6 @@
-use tallow_core::{Action, Element, Env, Error, Outcome, Result, Rng, Seed, Space, Spaces, bytemuck};
+use tallow_core::{Action, Env, Error, ObsBuffer, Outcome, Result, Rng, Seed, Spaces};
+
+use crate::serial::{check_type, show};
 
 /// An environment that ends no episode in this many random steps lacks a time limit.
 const MAX_EPISODE_STEPS: usize = 100_000;
@@ -7,7 +9,7 @@ const CHECKED_STEPS: usize = 1_000;
 /// Plays an environment at random and reports the first rule that it breaks.
 ///
 /// Its spaces must be valid; observations must be written whole and lie in their space; rewards
-/// must be finite; episodes must end; equal seeds must give equal episodes, whatever came before
+/// must be finite; a mask must allow some action; episodes must end; equal seeds must give equal episodes, whatever came before
 /// the reset; and saved state, if there is any, must continue the episode exactly.
 pub fn check_env<E: Env>(mut make: impl FnMut() -> E) -> Result<()> {
     let mut veteran = Player::new(make())?;
@@ -57,23 +59,26 @@ impl<E: Env> Player<E> {
     fn new(env: E) -> Result<Self> {
         let spaces = env.spaces();
         spaces.validate()?;
+        check_type::<E>(&spaces)?;
         Ok(Self { env, spaces, rng: Seed(0).rng() })
     }
 
-    fn begin(&mut self, seed: Seed) -> Result<Vec<E::Obs>> {
+    fn begin(&mut self, seed: Seed) -> Result<ObsBuffer> {
         self.rng = seed.rng();
         self.env.reset(&mut self.rng);
         self.observe()
     }
 
-    fn step(&mut self) -> Result<(Outcome, Vec<E::Obs>)> {
-        let mut action = vec![0.0; self.spaces.action.width()];
-        self.spaces.action.draw(&mut self.rng, &mut action);
+    fn step(&mut self) -> Result<(Outcome, ObsBuffer)> {
+        let (space, before) = (&self.spaces.action, self.observe()?);
+        let (mask, mut action) = (&before.view().blocks().0[self.spaces.obs.mask()], vec![0.0; space.width()]);
+        space.draw_legal(&mut self.rng, mask, &mut action);
+        require(space.is_legal(mask, &action), "a mask allows no action, yet the episode goes on")?;
         // Now and then the bounds themselves are tried.
-        if self.spaces.action.choices().is_none() {
-            action.iter_mut().for_each(|value| *value *= 1.2);
+        for part in space.parts().into_iter().filter(|part| part.space.is_continuous()) {
+            action[part.range].iter_mut().for_each(|value| *value *= 1.2);
         }
-        self.spaces.action.scale_from_unit(&mut action);
+        space.scale_from_unit(&mut action);
         let outcome = self.env.step(Action::new(&action), &mut self.rng);
         require(outcome.reward.is_finite(), "a reward is NaN or infinite")?;
         let obs = self.observe()?;
@@ -93,25 +98,25 @@ impl<E: Env> Player<E> {
         Ok(true)
     }
 
-    fn observe(&self) -> Result<Vec<E::Obs>> {
+    fn observe(&self) -> Result<ObsBuffer> {
         // A value that `observe` skips keeps its filling, which differs between the two buffers.
-        let [obs, twin] = [0x00, 0x55].map(|filling| {
-            let mut obs = vec![E::Obs::default(); self.spaces.obs.width()];
-            bytemuck::cast_slice_mut::<_, u8>(&mut obs).fill(filling);
-            self.env.observe(&mut obs);
+        let [mut obs, mut twin] = [0x00, 0x55].map(|filling| {
+            let mut obs = ObsBuffer::default();
+            obs.resize(&self.spaces.obs, 1);
+            obs.view_mut().into_bytes().into_iter().for_each(|block| block.fill(filling));
+            show(&self.env, obs.view_mut());
             obs
         });
-        let view = E::Obs::wrap(&obs);
-        self.spaces.check_obs("Env::Obs", view, 1)?;
-        require(view.as_bytes() == E::Obs::wrap(&twin).as_bytes(), "`observe` does not write every value")?;
-        if let Some(values) = view.floats() {
-            require(values.iter().all(|value| value.is_finite()), "an observation is NaN or infinite")?;
-            check_inside(&self.spaces.obs, values)?;
+        let is_whole = obs.view_mut().into_bytes() == twin.view_mut().into_bytes();
+        require(is_whole, "`observe` does not write every value, or `observe_images` every pixel")?;
+        let (floats, _) = obs.view().blocks();
+        require(floats.iter().all(|value| value.is_finite()), "an observation is NaN or infinite")?;
+        for part in self.spaces.obs.inputs().into_iter().filter(|part| part.pixels().is_none()) {
+            let values = &floats[part.range.clone()];
+            if !part.space.contains(values) {
+                require(false, &format!("{} {values:?} is outside {:#}", part.label("the observation"), part.space))?;
+            }
         }
         Ok(obs)
     }
-}
-
-fn check_inside(space: &Space, obs: &[f32]) -> Result<()> {
-    if space.contains(obs) { Ok(()) } else { require(false, &format!("the observation {obs:?} is outside {space:#}")) }
 }

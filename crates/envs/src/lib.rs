@@ -24,8 +24,8 @@ pub use python::interpreter;
 pub use registry::names;
 pub use serial::Serial;
 pub use tallow_core::{
-    self, Action, Archive, Color, Element, Env, EnvSpec, Episode, Error, Lanes, Obs, Outcome, Persist, Picture, Pixels,
-    Played, Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
+    self, Action, Archive, Color, Element, Env, EnvSpec, Episode, Error, Lanes, Metrics, Obs, Outcome, Persist,
+    Picture, Pixels, Played, Result, Rng, Scene, Seed, Space, Spaces, Status, Steps, VecEnv,
 };
 pub use threaded::Threaded;
 pub use time_limit::TimeLimit;

@@ -124,6 +124,9 @@ impl Maker {
     }
 
     fn make(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
+        let EnvSpec { name, wrappers, .. } = &self.source.spec;
+        let is_wrappable = wrappers.is_empty() || name.starts_with("gym:");
+        check::require("env", name.escape_debug(), is_wrappable, "a `gym:` one if it is to have wrappers")?;
         if !PythonEnv::handles(&self.source.spec.name) {
             return registry::make(&self.source.spec, lanes, self.threads);
         }

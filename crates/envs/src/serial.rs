@@ -2,8 +2,8 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use tallow_core::{
-    Action, Archive, Element, Env, Error, Lanes, Obs, ObsMut, Persist, Picture, Result, Rng, Seed, Spaces, Steps,
-    VecEnv, check,
+    Action, Archive, Element, Env, Episode, Error, Lanes, Obs, ObsMut, Persist, Picture, Result, Rng, Seed, Spaces,
+    Steps, VecEnv, check,
 };
 
 use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
@@ -26,8 +26,27 @@ struct Instance<E> {
 impl<E: Env> Instance<E> {
     fn reset(&mut self, obs: ObsMut<'_>) {
         self.env.reset(&mut self.rng);
-        self.env.observe(E::Obs::block(obs));
+        show(&self.env, obs);
     }
+}
+
+/// Writes what `env` shows.
+#[inline]
+pub(crate) fn show<E: Env>(env: &E, ObsMut { floats, pixels }: ObsMut<'_>) {
+    if !floats.is_empty() && !pixels.is_empty() {
+        env.observe_images(pixels);
+    }
+    env.observe(E::Obs::block(ObsMut { floats, pixels }));
+}
+
+/// Refuses an `Env::Obs` that does not fit the space.
+pub(crate) fn check_type<E: Env>(spaces: &Spaces) -> Result<()> {
+    let own = if spaces.obs.widths().floats == 0 { Obs::Pixels(&[]) } else { Obs::Floats(&[]) };
+    if E::Obs::wrap(&[]) == own {
+        return Ok(());
+    }
+    let rule = "it is `u8` if there are only images, and otherwise `f32`, with any images left to `observe_images`";
+    Err(Error::Input(format!("`Env::Obs` has the wrong type for {}: {rule}", spaces.obs)))
 }
 
 impl<E: Env> Serial<E> {
@@ -45,7 +64,7 @@ impl<E: Env> Serial<E> {
         if copies.iter().any(|copy| copy.env.spaces() != spaces) {
             return Err(unequal_lanes());
         }
-        spaces.check_obs("Env::Obs", E::Obs::wrap(&[]), 0)?;
+        check_type::<E>(&spaces)?;
         let mut serial = Self { lanes: Lanes::new(&spaces.obs, numbers), spaces, copies };
         serial.reset(Seed(0))?;
         Ok(serial)
@@ -57,10 +76,11 @@ impl<E: Env> Serial<E> {
         let Ok(()) = self.lanes.step(|_, _, next_obs| {
             let (Instance { env, rng }, action) = inputs.next().expect("each lane has its action");
             let outcome = env.step(Action::new(action), rng);
-            env.observe(E::Obs::block(next_obs));
+            show(env, next_obs);
             Ok::<_, Infallible>(outcome.into())
         });
-        let Ok(()) = self.lanes.restart_finished(|lane, obs| {
+        let Ok(()) = self.lanes.restart_finished(|lane, report, obs| {
+            self.copies[lane].env.report(report);
             self.copies[lane].reset(obs);
             Ok::<_, Infallible>(())
         });
@@ -98,6 +118,10 @@ impl<E: Env> VecEnv for Serial<E> {
         self.copies[0].env.episode_limit()
     }
 
+    fn open_episode(&self, lane: usize) -> Option<Episode> {
+        self.lanes.episode(lane)
+    }
+
     fn draw(&mut self) -> Result<Option<Picture>> {
         Ok(self.copies[0].env.draw())
     }
@@ -112,7 +136,7 @@ impl<E: Env> Persist for Serial<E> {
         for (lane, Instance { env, rng }) in self.copies.iter_mut().enumerate() {
             let (episode, obs) = self.lanes.lane_mut(lane);
             archive.parts([rng, episode])?;
-            archive.slice("observation", E::Obs::block(obs))?;
+            obs.persist("observation", archive)?;
             let state =
                 env.saved_state().ok_or_else(|| Error::Input("the environment cannot save its state".into()))?;
             state.persist(archive)?;

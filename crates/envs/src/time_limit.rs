@@ -1,4 +1,4 @@
-use tallow_core::{Action, Archive, Env, Outcome, Persist, Picture, Result, Rng, Spaces};
+use tallow_core::{Action, Archive, Env, Metrics, Outcome, Persist, Picture, Result, Rng, Spaces};
 
 /// Truncates an environment's episodes after a number of steps.
 #[derive(Clone, Debug)]
@@ -36,6 +36,14 @@ impl<E: Env> Env for TimeLimit<E> {
     #[inline]
     fn observe(&self, obs: &mut [E::Obs]) {
         self.env.observe(obs);
+    }
+
+    fn observe_images(&self, pixels: &mut [u8]) {
+        self.env.observe_images(pixels);
+    }
+
+    fn report(&self, info: &mut Metrics) {
+        self.env.report(info);
     }
 
     fn episode_limit(&self) -> Option<u64> {

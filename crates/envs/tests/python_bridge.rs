@@ -45,9 +45,9 @@ fn every_kind_of_observation_arrives() {
         ("integers", "continuous(4)", Obs::Floats(&[1.0, 2.0, 3.0, -4.0])),
         ("unbounded", "continuous(2)", Obs::Floats(&[1.0, 2.0])),
         ("discrete", "discrete(4)", Obs::Floats(&[2.0])),
-        ("multi-discrete", "continuous(5)", Obs::Floats(&[0.0, 1.0, 0.0, 0.0, 1.0])),
-        ("multi-binary", "continuous(3)", Obs::Floats(&[1.0, 0.0, 1.0])),
-        ("nested", "continuous(4)", Obs::Floats(&[1.0, 0.0, 7.0, 1.0])),
+        ("multi-discrete", "multi-discrete([2, 3])", Obs::Floats(&[1.0, 2.0])),
+        ("multi-binary", "multi-binary(3)", Obs::Floats(&[1.0, 0.0, 1.0])),
+        ("nested", "{a.0: discrete(2), a.1: continuous(1), b: multi-binary(1)}", Obs::Floats(&[0.0, 7.0, 1.0])),
         ("channels last", "pixels(1×3×5×2)", Obs::Pixels(&image)),
         ("channels first", "pixels(2×3×5×1)", Obs::Pixels(&image)),
         ("board", "continuous(2)", Obs::Floats(&[2.0, 1.0])),
@@ -71,8 +71,8 @@ fn box_actions_are_legal_in_their_own_type() {
 #[ignore = "needs Python"]
 fn refusals_name_their_cause() {
     for (name, args, cause) in [
-        ("samples:Fixed", json!({"shown": "text"}), "observation space Text"),
-        ("samples:Fixed", json!({"taken": "multi-discrete"}), "action space MultiDiscrete"),
+        ("samples:Fixed", json!({"shown": "text"}), "no network can read the observation[0], which is Text"),
+        ("samples:Fixed", json!({"taken": "text"}), "the action space['a'] is Text"),
         ("samples:Fixed", json!({"taken": "unbounded"}), "unbounded"),
         ("samples:Fixed", json!({"shown": "faint image"}), "from 0.25 to 0.5"),
         ("samples:Fixed", json!({"shown": "blank image"}), "from nan"),

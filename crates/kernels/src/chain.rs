@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::layers::Backward;
 use crate::pool::TASK_COST;
 use crate::{Buffer, Input, Layer, Layout, Pool};
 
@@ -33,6 +34,7 @@ impl Chain {
         let widths: Vec<_> = [inputs].into_iter().chain(layers.iter().map(Layer::outputs)).collect();
         let fits = layers.iter().zip(&widths).all(|(layer, &width)| layer.inputs() == width && layer.outputs() > 0);
         assert!(fits && inputs > 0 && !layers.is_empty(), "a chain's layers do not fit");
+        assert!(!layers.iter().any(Layer::needs_own_activation), "an activation must be a layer of its own");
         let place = |layer: &Layer| {
             *end += layer.parameters();
             (*layer, *end - layer.parameters()..*end)
@@ -101,6 +103,7 @@ pub fn forward(
 pub fn backward(
     chains: &[Chain],
     parameters: &[f32],
+    input: Input<'_>,
     outputs: &[Buffers],
     rows: usize,
     gradients: &mut [Buffers],
@@ -108,11 +111,15 @@ pub fn backward(
 ) {
     for_each_block(chains, gradients, rows, pool, |index, rows, gradients| {
         let (chain, mut delta) = (&chains[index], gradients.next_back().unwrap_or_default());
-        let layers = chain.layers.iter().zip(&outputs[index]).zip(&chain.widths[1..]);
-        for ((((layer, range), output), width), earlier) in layers.rev().zip(gradients.rev()) {
-            let (output, for_input) =
-                (&output[rows.start * width..rows.end * width], (!earlier.is_empty()).then_some(&mut *earlier));
-            layer.kernel().backward(&parameters[range.clone()], output, delta, for_input, pool);
+        // The input, and then each layer's output.
+        let values = |place: usize| {
+            let all = place.checked_sub(1).map_or(input, |layer| Input::Floats(&outputs[index][layer]));
+            all.rows(&rows, chain.widths[place])
+        };
+        for ((place, (layer, range)), earlier) in chain.layers.iter().enumerate().rev().zip(gradients.rev()) {
+            let for_input = (!earlier.is_empty()).then_some(&mut *earlier);
+            let rows = Backward { input: values(place), output: values(place + 1).floats(), delta, for_input };
+            layer.kernel().backward(&parameters[range.clone()], rows, pool);
             delta = earlier;
         }
     });

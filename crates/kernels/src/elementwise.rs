@@ -38,20 +38,36 @@ pub fn standardize<T: Copy + Into<f32>>(rows: &[T], means: &[f32], scales: &[f32
     });
 }
 
-/// The logarithm of the softmax of each row of `width` logits, and the softmax itself.
-pub fn log_softmax(logits: &[f32], width: usize) -> (Vec<f32>, Vec<f32>) {
+/// Appends each byte times `scale`.
+pub fn scale_bytes(bytes: &[u8], scale: f32, output: &mut Vec<f32>) {
+    let start = output.len();
+    output.resize(start + bytes.len(), 0.0);
+    vectorised!(for (output, &byte) in output[start..].iter_mut().zip(bytes) {
+        *output = f32::from(byte) * scale;
+    });
+}
+
+/// Cuts `values` into groups of these `sizes`, over and over.
+#[inline]
+pub fn groups<'a>(mut values: &'a mut [f32], sizes: &'a [usize]) -> impl Iterator<Item = &'a mut [f32]> {
+    sizes.iter().cycle().map_while(move |&size| values.split_off_mut(..size))
+}
+
+/// The logarithm of the softmax of each of the [`groups`] of logits, and the softmax itself.
+pub fn log_softmax(logits: &[f32], sizes: &[usize]) -> (Vec<f32>, Vec<f32>) {
     let mut log_probs = logits.to_vec();
-    for row in log_probs.chunks_exact_mut(width) {
+    for row in groups(&mut log_probs, sizes) {
         let highest = row.iter().fold(row[0], |highest, &logit| if logit > highest { logit } else { highest });
         row.iter_mut().for_each(|logit| *logit -= highest);
     }
     let mut probs = log_probs.clone();
     exp(&mut probs);
-    let mut log_totals: Vec<f32> = probs.chunks_exact(width).map(|row| row.iter().sum()).collect();
+    let mut log_totals = Vec::with_capacity(logits.len() / 2);
+    log_totals.extend(groups(&mut probs, sizes).map(|row| row.iter().sum::<f32>()));
     vectorised!(for total in &mut log_totals {
         *total = ln_of(*total);
     });
-    for (row, log_total) in log_probs.chunks_exact_mut(width).zip(log_totals) {
+    for (row, log_total) in groups(&mut log_probs, sizes).zip(log_totals) {
         row.iter_mut().for_each(|logit| *logit -= log_total);
     }
     probs.copy_from_slice(&log_probs);
@@ -66,7 +82,7 @@ fn polynomial(x: f32, highest_first: &[f32]) -> f32 {
 
 /// eˣ = 2ⁿ·eʳ with |r| ≤ ½·ln 2, and a Taylor series for eʳ.
 #[inline(always)]
-fn exp_of(x: f32) -> f32 {
+pub(crate) fn exp_of(x: f32) -> f32 {
     // Adding this rounds to a whole number, which is then found in the low bits.
     const ROUNDER: f32 = 12_582_912.0;
     // ln 2 in two parts, the first of which multiplies by n exactly.
@@ -86,6 +102,14 @@ fn ln_of(x: f32) -> f32 {
     let m = x * f32::from_bits(((127 - n) as u32) << 23);
     let ratio = (m - 1.0) / (m + 1.0);
     n as f32 * LN_2 + 2.0 * ratio * polynomial(ratio * ratio, &[1.0 / 9.0, 1.0 / 7.0, 0.2, 1.0 / 3.0, 1.0])
+}
+
+/// The normal distribution function, to within 2e-7 (Abramowitz and Stegun, 26.2.17).
+#[inline(always)]
+pub(crate) fn normal_cdf(x: f32) -> f32 {
+    const SERIES: [f32; 6] = [1.330_274_5, -1.821_255_9, 1.781_477_9, -0.356_563_78, 0.319_381_54, 0.0];
+    let tail = 0.398_942_3 * exp_of(-0.5 * x * x) * polynomial(1.0 / (1.0 + 0.231_641_9 * x.abs()), &SERIES);
+    if x > 0.0 { 1.0 - tail } else { tail }
 }
 
 /// A rational approximation of degree 13 over 6 that vectorises, with the coefficients that Eigen uses.

@@ -19,7 +19,7 @@ pub use activation::Activation;
 #[doc(hidden)]
 pub use buffer::Buffer;
 pub use input::{Input, PIXEL_SCALE};
-pub use layers::{Conv, Dense, Layer};
+pub use layers::{Activate, Conv, Dense, Layer};
 pub use net::{Gradients, Net, Pass, Tape};
 #[doc(hidden)]
 pub use orthonormal::orthonormalize;

@@ -3,11 +3,11 @@ use std::ops::Range;
 use crate::chain::{self, Buffers, Chain};
 use crate::{Buffer, Input, Layer, Layout, Pool};
 
-/// Stages of layers: a trunk, which may be empty, that feeds one or more branches.
+/// Stages of layers: encoders of some of the input's columns, a trunk, and the one or more branches that it feeds.
 ///
 /// Twin critics, an actor beside its critic, and dueling streams are all branches, and run side by
 /// side. A side input, such as a critic's action, joins the trunk's output on its way to them.
-/// The parameters are one flat vector: the trunk's layers, then each branch's.
+/// The parameters are one flat vector, in the order of the stages.
 #[derive(Clone, Debug)]
 pub struct Net {
     stages: Vec<Stage>,
@@ -27,7 +27,11 @@ struct Stage {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Source {
-    Input,
+    /// The input's columns from `start` on, of its `width`.
+    Input {
+        start: usize,
+        width: usize,
+    },
     Side,
     /// The output of an earlier stage, which nothing else reads.
     Stage(usize),
@@ -87,11 +91,10 @@ impl StageTape {
         self.outputs[chain].last().map_or(&[], |output| output)
     }
 
-    /// Overwrites `sum` with these columns of the gradient of the stage's input, over all its chains.
-    fn input_gradient(&self, columns: &Range<usize>, width: usize, sum: &mut [f32]) {
-        sum.fill(0.0);
+    /// Adds these columns of the gradient of the stage's input, over all its chains, to rows that start every `stride`.
+    fn input_gradient(&self, columns: &Range<usize>, width: usize, sum: &mut [f32], stride: usize) {
         for chain in &self.gradients[..self.active] {
-            for (sum, row) in sum.chunks_exact_mut(columns.len()).zip(chain[0].chunks_exact(width)) {
+            for (sum, row) in sum.chunks_mut(stride).zip(chain[0].chunks_exact(width)) {
                 sum.iter_mut().zip(&row[columns.clone()]).for_each(|(sum, part)| *sum += part);
             }
         }
@@ -101,10 +104,15 @@ impl StageTape {
 impl Source {
     fn rows<'a>(self, input: Input<'a>, side: &'a [f32], earlier: &'a [StageTape]) -> Input<'a> {
         match self {
-            Self::Input => input,
+            Self::Input { .. } => input,
             Self::Side => Input::Floats(side),
             Self::Stage(index) => Input::Floats(earlier[index].output(0)),
         }
+    }
+
+    /// Where `len` of its columns start in each row, and the width of a row.
+    fn place(self, len: usize) -> (usize, usize) {
+        if let Self::Input { start, width } = self { (start, width) } else { (0, len) }
     }
 }
 
@@ -126,15 +134,19 @@ impl Stage {
     /// The stage's input, if it can be read where it lies.
     fn in_place<'a>(&self, input: Input<'a>, earlier: &'a [StageTape]) -> Option<Input<'a>> {
         let [(source, _)] = self.sources[..] else { return None };
+        let is_whole = source.place(self.width) == (0, self.width);
         let reads_bytes = || self.chains.iter().all(|chain| chain.layers[0].0.kernel().reads_bytes());
-        Some(source.rows(input, &[], earlier)).filter(|rows| matches!(rows, Input::Floats(_)) || reads_bytes())
+        Some(source.rows(input, &[], earlier))
+            .filter(|rows| is_whole && (matches!(rows, Input::Floats(_)) || reads_bytes()))
     }
 
     fn join(&self, input: Input<'_>, side: &[f32], earlier: &[StageTape], joined: &mut [f32]) {
         for (source, columns) in &self.sources {
-            let source = source.rows(input, side, earlier);
+            let ((start, width), source) = (source.place(columns.len()), source.rows(input, side, earlier));
             for (index, row) in joined.chunks_exact_mut(self.width).enumerate() {
-                source.rows(&(index..index + 1), columns.len()).copy_to(&mut row[columns.clone()]);
+                source
+                    .slice(index * width + start..index * width + start + columns.len())
+                    .copy_to(&mut row[columns.clone()]);
             }
         }
     }
@@ -146,20 +158,42 @@ impl Net {
     /// # Panics
     /// If there is no branch, a branch is empty, or the layers' widths do not fit together.
     pub fn new(trunk: &[Layer], side_inputs: usize, branches: &[Vec<Layer>]) -> Self {
-        Self::with_layout(trunk, side_inputs, branches, Layout::Training)
+        let inputs = trunk.first().map_or_else(|| branches[0][0].inputs() - side_inputs, Layer::inputs);
+        let branches: Vec<_> = branches.iter().map(Vec::as_slice).collect();
+        Self::with_encoders(inputs, &[], trunk, side_inputs, &branches, Layout::Training)
     }
 
     /// As [`new`](Self::new), with the parameters in this `layout`.
-    pub fn with_layout(trunk: &[Layer], side_inputs: usize, branches: &[Vec<Layer>], layout: Layout) -> Self {
-        let inputs = trunk.first().map_or_else(|| branches[0][0].inputs() - side_inputs, Layer::inputs);
-        let (mut stages, mut parameters, mut features) = (Vec::new(), 0, (Source::Input, inputs));
-        if !trunk.is_empty() {
-            let stage = Stage::new(&[features], &[trunk], layout, &mut parameters);
-            features = (Source::Stage(stages.len()), stage.chains[0].outputs());
+    ///
+    /// Each of the `encoders` reads the input from its column on, in order, and its output takes those columns' place.
+    pub fn with_encoders(
+        inputs: usize,
+        encoders: &[(usize, &[Layer])],
+        trunk: &[Layer],
+        side_inputs: usize,
+        branches: &[&[Layer]],
+        layout: Layout,
+    ) -> Self {
+        let (mut stages, mut parameters) = (Vec::new(), 0);
+        let mut add = |sources: &[(Source, usize)], chains: &[&[Layer]]| {
+            let stage = Stage::new(sources, chains, layout, &mut parameters);
+            let output = (Source::Stage(stages.len()), stage.chains[0].outputs());
             stages.push(stage);
+            output
+        };
+        let columns = |start: usize, end: usize| (Source::Input { start, width: inputs }, end - start);
+        let (mut features, mut end) = (Vec::new(), 0);
+        for &(start, layers) in encoders {
+            features.push(columns(end, start));
+            end = start + layers[0].inputs();
+            features.push(add(&[columns(start, end)], &[layers]));
         }
-        let branches: Vec<_> = branches.iter().map(Vec::as_slice).collect();
-        stages.push(Stage::new(&[features, (Source::Side, side_inputs)], &branches, layout, &mut parameters));
+        features.push(columns(end, inputs));
+        if !trunk.is_empty() {
+            features = vec![add(&features, &[trunk])];
+        }
+        features.push((Source::Side, side_inputs));
+        add(&features, branches);
         Self { stages, inputs, side_inputs, parameters }
     }
 
@@ -206,7 +240,7 @@ impl Net {
         let (to_input, to_side) = (wanted.input.is_some(), wanted.side.is_some());
         let to_earlier_stages = to_input || wanted.parameters.is_some();
         let needs_gradient = |(source, _): &(Source, _)| match source {
-            Source::Input => to_input,
+            Source::Input { .. } => to_input,
             Source::Side => to_side,
             Source::Stage(_) => to_earlier_stages,
         };
@@ -217,19 +251,33 @@ impl Net {
             }
         };
 
+        wanted.input.iter_mut().chain(&mut wanted.side).for_each(|gradient| gradient.fill(0.0));
         let last = self.stages.len() - 1;
         prepare(&self.stages[last], &mut tape.0[last], &mut |gradient| {
             gradient.copy_from_slice(output_gradient.split_off(..gradient.len()).unwrap_or_default());
         });
         for (index, stage) in self.stages.iter().enumerate().skip(if to_earlier_stages { 0 } else { last }).rev() {
             let (earlier, [own, ..]) = tape.0.split_at_mut(index) else { unreachable!("each stage has its tape") };
-            chain::backward(&stage.chains[..own.active], parameters, &own.outputs, rows, &mut own.gradients, pool);
+            let input = stage.in_place(input, earlier).unwrap_or(Input::Floats(&own.joined));
+            chain::backward(
+                &stage.chains[..own.active],
+                parameters,
+                input,
+                &own.outputs,
+                rows,
+                &mut own.gradients,
+                pool,
+            );
             for (source, columns) in stage.sources.iter().filter(|source| needs_gradient(source)) {
-                let mut deliver = |sum: &mut [f32]| own.input_gradient(columns, stage.width, sum);
+                let (start, stride) = source.place(columns.len());
+                let deliver = |sum: &mut [f32]| own.input_gradient(columns, stage.width, &mut sum[start..], stride);
                 match *source {
-                    Source::Input => deliver(wanted.input.as_deref_mut().unwrap_or_default()),
+                    Source::Input { .. } => deliver(wanted.input.as_deref_mut().unwrap_or_default()),
                     Source::Side => deliver(wanted.side.as_deref_mut().unwrap_or_default()),
-                    Source::Stage(from) => prepare(&self.stages[from], &mut earlier[from], &mut deliver),
+                    Source::Stage(from) => prepare(&self.stages[from], &mut earlier[from], &mut |sum| {
+                        sum.fill(0.0);
+                        deliver(sum);
+                    }),
                 }
             }
         }

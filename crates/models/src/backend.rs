@@ -7,6 +7,7 @@ use tallow_policy::Encoder;
 
 use crate::Result;
 use crate::capture::{Captures, Normal};
+use crate::distribution::Choices;
 
 /// Where tensors live, whether Tallow's CPU kernels stand in for candle's operations, and the threads of those.
 #[derive(Clone)]
@@ -58,6 +59,11 @@ impl Backend {
     #[doc(hidden)]
     pub fn for_agent(&self) -> Self {
         Self { captures: self.captures.as_ref().map(|_| Arc::default()), ..self.clone() }
+    }
+
+    /// Whether updates are replayed.
+    pub(crate) fn replays(&self) -> bool {
+        self.captures.is_some()
     }
 
     /// Has the effect of `update(inputs, learning_rate, normal)`, by a graph for each `phase` if there are graphs.
@@ -113,17 +119,31 @@ impl Backend {
         Ok(std::array::from_fn(|index| matrices[index].clone()))
     }
 
-    /// A network's input `[rows, inputs]` for these observations. Pixels that are not standardised stay `u8`.
+    /// A network's input `[rows, inputs]` for these observations. An image that is all of it may stay `u8`.
     pub fn encode(&self, encoder: &Encoder, obs: Obs<'_>) -> Result<Tensor> {
         let (space, mut features) = (encoder.space(), Vec::new());
         let shape = (obs.len() / space.width().max(1), space.units());
         tallow_core::check::length("obs", obs.len(), shape.0 * space.width())?;
-        encoder.encode(obs, &mut features)?;
-        Ok(match obs.floats() {
-            _ if !features.is_empty() => Tensor::from_vec(features, shape, &self.device)?,
-            Some(values) => self.tensor(values, shape)?,
-            None => Tensor::from_slice(obs.as_bytes(), shape, &self.device)?,
-        })
+        if let Obs::Pixels(pixels) = encoder.encode(obs, &mut features)? {
+            return Ok(Tensor::from_slice(pixels, shape, &self.device)?);
+        }
+        if features.is_empty() {
+            self.tensor(obs.blocks().0, shape)
+        } else {
+            Ok(Tensor::from_vec(features, shape, &self.device)?)
+        }
+    }
+
+    /// The masks of these observations as [`Choices`] takes them, if they have any.
+    pub fn mask(&self, encoder: &Encoder, obs: Obs<'_>) -> Result<Option<Tensor>> {
+        if !encoder.is_masked() {
+            return Ok(None);
+        }
+        let mut penalties = Vec::new();
+        for mask in encoder.masks(obs) {
+            penalties.extend(mask.iter().map(|&flag| if flag == 0.0 { Choices::ILLEGAL } else { 0.0 }));
+        }
+        Ok(Some(Tensor::from_vec(penalties, (obs.len() / encoder.space().width(), ()), &self.device)?))
     }
 
     /// Copies `values` to the device as a column, `[rows, 1]`.

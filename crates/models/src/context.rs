@@ -65,16 +65,59 @@ impl<'a> Context<'a> {
     /// Within a `phase`, the update must do the same operations on the same shapes, read nothing back unless it
     /// is logged, and change no state but its variables and optimizers. Its next call overwrites the result.
     #[doc(hidden)]
-    pub fn repeat(
+    pub fn repeat<I: Inputs>(
         &mut self,
         phase: Option<u64>,
-        inputs: &[Tensor],
-        mut update: impl FnMut(&[Tensor], &mut Context<'_>) -> Result<Tensor>,
+        inputs: &I,
+        mut update: impl FnMut(&I, &mut Context<'_>) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let Self { progress, backend, .. } = *self;
-        let Some(phase) = phase.filter(|_| !self.is_logged()) else { return update(inputs, self) };
-        backend.repeat(phase, inputs, self.learning_rate, self.normal, |inputs, learning_rate, normal| {
-            update(inputs, &mut Context::new(progress, learning_rate, backend, None, normal))
+        let Some(phase) = phase.filter(|_| backend.replays() && !self.is_logged()) else { return update(inputs, self) };
+        let (mut inputs, mut tensors) = (inputs.clone(), Vec::new());
+        inputs.for_each(&mut |tensor| tensors.push(tensor.clone()));
+        backend.repeat(phase, &tensors, self.learning_rate, self.normal, |places, learning_rate, normal| {
+            let mut places = places.iter();
+            inputs.for_each(&mut |tensor| places.next().into_iter().for_each(|place| tensor.clone_from(place)));
+            update(&inputs, &mut Context::new(progress, learning_rate, backend, None, normal))
         })
     }
+}
+
+/// The tensors that an update is given.
+#[doc(hidden)]
+pub trait Inputs: Clone {
+    /// Visits each, always in the same order.
+    fn for_each(&mut self, visit: &mut dyn FnMut(&mut Tensor));
+}
+
+impl Inputs for Tensor {
+    fn for_each(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
+        visit(self);
+    }
+}
+
+impl<I: Inputs> Inputs for Option<I> {
+    fn for_each(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
+        self.iter_mut().for_each(|inputs| inputs.for_each(visit));
+    }
+}
+
+impl<I: Inputs, const N: usize> Inputs for [I; N] {
+    fn for_each(&mut self, visit: &mut dyn FnMut(&mut Tensor)) {
+        self.iter_mut().for_each(|inputs| inputs.for_each(visit));
+    }
+}
+
+/// Implements [`Inputs`] for a struct with these fields, which must be all that it has.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! inputs {
+    ($name:ident { $($field:ident),* }) => {
+        impl $crate::Inputs for $name {
+            fn for_each(&mut self, visit: &mut dyn FnMut(&mut $crate::Tensor)) {
+                let Self { $($field),* } = self;
+                $($crate::Inputs::for_each($field, visit);)*
+            }
+        }
+    };
 }

@@ -16,6 +16,8 @@ mod optimizer;
 pub use backend::Backend;
 pub use candle_core::{Tensor, Var};
 pub use context::Context;
+#[doc(hidden)]
+pub use context::Inputs;
 pub use error::{Error, Result};
 pub use host::{mean_value, persist_tensor, values};
 pub use init::Init;
@@ -26,7 +28,7 @@ pub use tallow_core::{
     Seed, Space, Spaces,
 };
 pub use tallow_policy::{
-    self, Activation, Architecture, Array, Branch, Conv, Dense, Encoder, Factor, Head, Layer, NetworkPolicy,
-    PolicyFile, Pool, Stem, Weights,
+    self, Activate, Activation, Architecture, Array, Branch, Conv, Dense, Encoder, Extractor, Factor, Head, Layer,
+    NetworkPolicy, PolicyFile, Pool, Stem, Weights,
 };
 pub use {candle_core, candle_nn};

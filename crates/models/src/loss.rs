@@ -5,8 +5,8 @@
 //! Shapes must match exactly: nothing broadcasts, so a `[rows, 1]` never meets a `[rows]` unnoticed.
 
 use candle_core::{DType, Tensor};
-use tallow_core::Error;
 
+use crate::distribution::Choices;
 use crate::host::{same_shape, view};
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
@@ -164,20 +164,5 @@ pub fn soft_minimum(
 
 /// From each row of `values`, the column that `index` (`u32`, `[rows, 1]`) names. The result is `[rows, 1]`.
 pub fn select(values: &Tensor, index: &Tensor, backend: &Backend) -> Result<Tensor> {
-    let (rows, width) = values.dims2()?;
-    if !backend.is_fused() {
-        return Ok(values.contiguous()?.gather(&index.contiguous()?, 1)?);
-    }
-    let indices = view::<u32>(index)?;
-    if indices.len() != rows || indices.iter().any(|&index| index as usize >= width) {
-        return Err(Error::Input(format!("expected {rows} actions, each an index below {width}")).into());
-    }
-    let (mut chosen, mut slopes) = (Vec::with_capacity(rows), vec![0.0; rows * width]);
-    for ((row, slopes), &index) in
-        view::<f32>(values)?.chunks_exact(width).zip(slopes.chunks_exact_mut(width)).zip(&*indices)
-    {
-        chosen.push(row[index as usize]);
-        slopes[index as usize] = 1.0;
-    }
-    Ok(linearized([values], chosen, (rows, 1), [slopes])?)
+    Choices::new(&[values.dims2()?.1], backend)?.select(values, index)
 }

@@ -10,7 +10,10 @@ use tallow_models::candle_nn::{self, Module};
 use tallow_models::tallow_policy::{Frozen, Infer, Input};
 use tallow_models::*;
 
-const ACTIVATIONS: [Activation; 3] = [Activation::Relu, Activation::Tanh, Activation::Identity];
+const ACTIVATIONS: [Activation; 7] = {
+    use Activation::*;
+    [Relu, Tanh, Identity, LeakyRelu, Elu, Silu, Gelu]
+};
 
 fn mlp(inputs: usize, hidden: &[usize], outputs: usize) -> Architecture {
     Architecture::new(&Space::bounded(inputs, 0.0, 1.0)).branch("head", hidden, Activation::Tanh, outputs)
@@ -54,10 +57,10 @@ fn widths(rng: &mut Rng) -> Vec<usize> {
 }
 
 fn with_random_heads(architecture: Architecture, rng: &mut Rng) -> Architecture {
-    let shared = architecture.shared(&widths(rng), ACTIVATIONS[rng.below(3)]).side_input(rng.below(3));
+    let shared = architecture.shared(&widths(rng), ACTIVATIONS[rng.below(7)]).side_input(rng.below(3));
     ["first", "second"]
         .into_iter()
-        .fold(shared, |network, name| network.branch(name, &widths(rng), ACTIVATIONS[rng.below(3)], 1 + rng.below(9)))
+        .fold(shared, |network, name| network.branch(name, &widths(rng), ACTIVATIONS[rng.below(7)], 1 + rng.below(9)))
 }
 
 #[test]
@@ -93,6 +96,24 @@ fn convolutional_networks_agree_on_awkward_shapes() {
     let screen = Space::Pixels(Pixels { frames: 1, height: 210, width: 160, channels: 1 });
     let architecture = Architecture::with_stem(&screen, Stem::Auto).unwrap().branch("head", &[], Activation::Relu, 2);
     assert_backends_agree("210×160", |backend| outputs_and_gradients::<1>(&architecture, 2, true, backend));
+}
+
+#[test]
+fn networks_with_an_extractor_for_each_image_agree() {
+    for case in 0..20 {
+        let mut rng = Seed(case).rng();
+        let part = |index: usize| {
+            let [height, width, channels] = [9, 9, 3].map(|most| 1 + rng.below(most));
+            let image = Space::Pixels(Pixels { frames: 1, height, width, channels });
+            (index.to_string(), if index == 1 || rng.chance(0.5) { image } else { Space::bounded(width, 0.0, 1.0) })
+        };
+        let space = Space::Dict((0..4).map(part).collect());
+        let stem = Architecture::with_stem_and_features(&space, Stem::Auto, (case % 2 == 0).then_some(5)).unwrap();
+        let architecture = with_random_heads(stem, &mut rng);
+        assert_backends_agree(&format!("case {case}"), |backend| {
+            outputs_and_gradients::<2>(&architecture, 3, false, backend)
+        });
+    }
 }
 
 #[test]

@@ -1,16 +1,21 @@
 use serde::{Deserialize, Serialize};
-use tallow_core::{Error, Pixels, Result, Space, check};
-use tallow_kernels::{Activation, Conv, Dense, Input, Layer, Layout, Net, TensorSpec};
+use tallow_core::{Error, Result, Space, check};
+use tallow_kernels::{Activate, Activation, Dense, Input, Layer, Layout, Net, TensorSpec};
+
+use crate::Stem;
 
 /// The name of the trunk's tensors, and of the module that may replace it.
 const TRUNK: &str = "trunk";
 
-/// The layers of a network: a trunk, which may be empty, and the branches that it feeds.
+/// The layers of a network: extractors and a trunk, which it may lack, and the branches that those feed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Architecture {
     /// Values in one row of the input.
     pub inputs: usize,
+    /// The layers for each image, if the input has several parts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub extractors: Vec<Extractor>,
     /// The layers that all branches share.
     pub trunk: Vec<Layer>,
     /// Values that join the trunk's output, such as a critic's action.
@@ -29,50 +34,26 @@ pub struct Branch {
     pub layers: Vec<Layer>,
 }
 
-/// The convolutions that read an image.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
-#[serde(rename_all = "lowercase")]
+/// The layers that read one of several parts of the input. Their output takes that part's place.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub enum Stem {
-    /// `atari` for images of at least 36×36, `grid` for those of at least 3×3, and otherwise `flat`.
-    #[default]
-    Auto,
-    /// 32 filters of 8×8 at stride 4, 64 of 4×4 at stride 2, and 64 of 3×3 (Mnih et al. 2015).
-    Atari,
-    /// 16 filters of 8×8 at stride 4 and 32 of 4×4 at stride 2 (Mnih et al. 2013), for a third of the work.
-    Small,
-    /// 16 filters of 3×3, as in MinAtar's baselines (Young and Tian 2019).
-    Grid,
-    /// None: the pixels go straight to dense layers.
-    Flat,
-}
-
-impl Stem {
-    /// The stem that is used for this space.
-    pub fn resolve(self, space: &Space) -> Self {
-        match (self, space) {
-            (Self::Auto, Space::Pixels(pixels)) if pixels.height.min(pixels.width) >= 36 => Self::Atari,
-            (Self::Auto, Space::Pixels(pixels)) if pixels.height.min(pixels.width) >= 3 => Self::Grid,
-            (Self::Auto, _) => Self::Flat,
-            (chosen, _) => chosen,
-        }
-    }
-
-    /// Filters, kernel and stride of each convolution.
-    fn convolutions(self) -> &'static [[usize; 3]] {
-        match self {
-            Self::Atari => &[[32, 8, 4], [64, 4, 2], [64, 3, 1]],
-            Self::Small => &[[16, 8, 4], [32, 4, 2]],
-            Self::Grid => &[[16, 3, 1]],
-            Self::Auto | Self::Flat => &[],
-        }
-    }
+pub struct Extractor {
+    /// The prefix of its tensors' names.
+    pub name: String,
+    /// The first column that it reads.
+    pub start: usize,
+    /// Its layers.
+    pub layers: Vec<Layer>,
 }
 
 fn dense_layers(inputs: usize, widths: &[usize], activation: Activation) -> impl Iterator<Item = Layer> {
-    let inputs = [inputs].into_iter().chain(widths.iter().copied());
-    inputs.zip(widths).map(move |(inputs, &outputs)| Layer::Dense(Dense { inputs, outputs, activation }))
+    let (inputs, is_fused) = ([inputs].into_iter().chain(widths.iter().copied()), activation.can_be_fused());
+    inputs.zip(widths).flat_map(move |(inputs, &outputs)| {
+        let dense = Dense { inputs, outputs, activation: if is_fused { activation } else { Activation::Identity } };
+        [Layer::Dense(dense)]
+            .into_iter()
+            .chain((!is_fused).then_some(Layer::Activate(Activate { width: outputs, activation })))
+    })
 }
 
 impl Architecture {
@@ -83,26 +64,38 @@ impl Architecture {
 
     /// No layers yet, for observations from `space`.
     pub fn new(space: &Space) -> Self {
-        Self { inputs: space.units(), trunk: Vec::new(), side_inputs: 0, branches: Vec::new() }
+        Self { inputs: space.units(), extractors: Vec::new(), trunk: Vec::new(), side_inputs: 0, branches: Vec::new() }
     }
 
-    /// Starts with the convolutions of `stem`, if `space` is an image.
+    /// Starts with the convolutions of `stem`, for each image in `space`.
     pub fn with_stem(space: &Space, stem: Stem) -> Result<Self> {
-        let (mut architecture, stem) = (Self::new(space), stem.resolve(space));
-        let mut shape = match space {
-            Space::Pixels(pixels) => *pixels,
-            _ if stem == Stem::Flat => return Ok(architecture),
-            _ => return Err(Error::Setting(format!("`stem` needs an image, but observations are {space}"))),
-        };
-        for &[filters, kernel, stride] in stem.convolutions() {
-            let Pixels { frames: planes, height, width, channels } = shape;
-            let conv = Conv { planes, height, width, channels, filters, kernel, stride, activation: Activation::Relu };
-            let [height, width] = conv.output_size();
-            if height.min(width) == 0 {
-                return Err(Error::Setting(format!("an image of {space} is too small for this `stem`")));
+        Self::with_stem_and_features(space, stem, None)
+    }
+
+    /// As [`with_stem`](Self::with_stem), with a dense layer of `features` ReLUs after each image's convolutions.
+    ///
+    /// Those of an image that is the only input are the start of the trunk.
+    pub fn with_stem_and_features(space: &Space, stem: Stem, features: Option<usize>) -> Result<Self> {
+        let (mut architecture, inputs, mut start) = (Self::new(space), space.inputs(), 0);
+        if inputs.iter().all(|part| part.pixels().is_none())
+            && (stem.resolve(space) != Stem::Flat || features.is_some())
+        {
+            let key = if features.is_some() { "features_dim" } else { "stem" };
+            return Err(Error::Setting(format!("`{key}` needs an image, but observations are {space}")));
+        }
+        for part in &inputs {
+            if let Some(image) = part.pixels() {
+                let mut layers = stem.layers(image)?;
+                let width = layers.last().map_or(part.range.len(), Layer::outputs);
+                layers.extend(dense_layers(width, features.as_slice(), Activation::Relu));
+                if inputs.len() == 1 {
+                    architecture.trunk = layers;
+                } else if !layers.is_empty() {
+                    let name = format!("image{}", architecture.extractors.len());
+                    architecture.extractors.push(Extractor { name, start, layers });
+                }
             }
-            shape = Pixels { frames: 1, height, width, channels: filters };
-            architecture.trunk.push(Layer::Conv(conv));
+            start += part.space.units();
         }
         Ok(architecture)
     }
@@ -134,9 +127,22 @@ impl Architecture {
         self.branches.first().map_or("", |branch| &branch.name)
     }
 
-    /// The width of the trunk's output, or of the input if there is no trunk.
+    /// The width of the trunk's output, or of its input if there is no trunk.
     pub fn features(&self) -> usize {
-        self.trunk.last().map_or(self.inputs, Layer::outputs)
+        self.trunk.last().map_or_else(|| self.extracted(), Layer::outputs)
+    }
+
+    /// The width of the input, once the extractors have replaced their parts.
+    fn extracted(&self) -> usize {
+        self.extractors.iter().fold(self.inputs, |width, Extractor { layers, .. }| {
+            let [inputs, outputs] = [layers.first().map(Layer::inputs), layers.last().map(Layer::outputs)];
+            width.saturating_sub(inputs.unwrap_or(0)).saturating_add(outputs.unwrap_or(0))
+        })
+    }
+
+    /// Whether any layer is a convolution.
+    pub fn has_convolutions(&self) -> bool {
+        self.layers().any(|layer| matches!(layer, Layer::Conv(_)))
     }
 
     /// The width of each branch's output.
@@ -144,15 +150,16 @@ impl Architecture {
         self.branches.iter().map(|branch| branch.layers.last().map_or(0, Layer::outputs))
     }
 
-    /// Every layer: the trunk's, then each branch's.
+    /// Every layer, chain after chain.
     pub fn layers(&self) -> impl Iterator<Item = &Layer> {
         self.chains().flat_map(|(_, layers)| layers)
     }
 
-    /// The name and layers of the trunk, if there is one, and of each branch.
+    /// The name and layers of each extractor, of the trunk if there is one, and of each branch.
     pub fn chains(&self) -> impl Iterator<Item = (&str, &[Layer])> {
         let branches = self.branches.iter().map(|branch| (branch.name.as_str(), &branch.layers[..]));
-        [(TRUNK, &self.trunk[..])].into_iter().filter(|(_, layers)| !layers.is_empty()).chain(branches)
+        let extractors = self.extractors.iter().map(|extractor| (extractor.name.as_str(), &extractor.layers[..]));
+        extractors.chain((!self.trunk.is_empty()).then_some((TRUNK, &self.trunk[..]))).chain(branches)
     }
 
     /// The full name and the description of each tensor, in the order of the flat vector.
@@ -173,8 +180,10 @@ impl Architecture {
     /// The kernels' form of an architecture that has been validated.
     #[doc(hidden)]
     pub fn net(&self, layout: Layout) -> Net {
-        let branches: Vec<_> = self.branches.iter().map(|branch| branch.layers.clone()).collect();
-        Net::with_layout(&self.trunk, self.side_inputs, &branches, layout)
+        let branches: Vec<_> = self.branches.iter().map(|branch| &branch.layers[..]).collect();
+        let extractors: Vec<_> =
+            self.extractors.iter().map(|extractor| (extractor.start, &extractor.layers[..])).collect();
+        Net::with_encoders(self.inputs, &extractors, &self.trunk, self.side_inputs, &branches, layout)
     }
 
     /// The number of rows in `input`, which must be whole.
@@ -188,12 +197,15 @@ impl Architecture {
     /// Refuses layers that are empty, past a limit, or do not fit together.
     pub fn validate(&self) -> Result<()> {
         let refuse = |reason: &str| Err(Error::Setting(format!("the network is not valid: {reason}")));
-        let lengths = self.chains().map(|(_, layers)| layers.len()).chain([self.branches.len()]);
+        let lengths =
+            self.chains().map(|(_, layers)| layers.len()).chain([self.branches.len(), self.extractors.len().max(1)]);
         if !lengths.into_iter().all(|len| (1..=Self::MAX_LAYERS).contains(&len)) {
-            return refuse("it needs from 1 to 256 branches, each of 1 to 256 layers");
+            return refuse("it needs from 1 to 256 branches, each of 1 to 256 layers, and at most 256 images");
         }
-        let sizes =
-            self.layers().flat_map(|layer| [layer.inputs(), layer.outputs(), layer.parameters()]).chain([self.inputs]);
+        let sizes = self
+            .layers()
+            .flat_map(|layer| [layer.inputs(), layer.outputs(), layer.parameters().max(1)])
+            .chain([self.inputs]);
         if !sizes.into_iter().all(|size| (1..=Self::MAX_LAYER_SIZE).contains(&size)) {
             return refuse("each layer in `net_arch` needs at least one unit and at most 2^30 weights");
         }
@@ -201,7 +213,16 @@ impl Architecture {
             layers.iter().try_fold(inputs, |width, layer| (layer.inputs() == width).then(|| layer.outputs())).is_some()
         };
         let joined = self.features().saturating_add(self.side_inputs);
-        if !fits(&self.trunk, self.inputs) || !self.branches.iter().all(|branch| fits(&branch.layers, joined)) {
+        let end = self.extractors.iter().try_fold(0, |end, Extractor { start, layers, .. }| {
+            (*start >= end && fits(layers, layers[0].inputs())).then(|| start.saturating_add(layers[0].inputs()))
+        });
+        if self.layers().any(Layer::needs_own_activation) {
+            return refuse("SiLU and GELU must be layers of their own");
+        }
+        if end.is_none_or(|end| end > self.inputs)
+            || !fits(&self.trunk, self.extracted())
+            || !self.branches.iter().all(|branch| fits(&branch.layers, joined))
+        {
             return refuse("the widths of its layers do not fit together");
         }
         if self.chains().enumerate().any(|(index, (name, _))| self.chains().take(index).any(|(other, _)| other == name))

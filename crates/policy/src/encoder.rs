@@ -1,16 +1,44 @@
-use tallow_core::{Archive, Error, Obs, Persist, Result, RunningStats, Space};
-use tallow_kernels::elementwise::standardize;
+use std::ops::Range;
 
-/// Turns observations into a network's input.
+use tallow_core::{Archive, Error, Obs, Part, Persist, Result, RunningStats, Space, Widths};
+use tallow_kernels::PIXEL_SCALE;
+use tallow_kernels::elementwise::{scale_bytes, standardize};
+
+/// An image whose bytes have all been below this holds small codes, which would all but vanish if divided by 255.
+const CODES_BELOW: u8 = 64;
+
+/// Turns observations into a network's input, part after part.
 ///
-/// An index becomes one-hot. A vector or an image is standardised if that was asked for, and otherwise left as it is.
+/// An index becomes one-hot, and a mask is left out. A vector or an image is standardised if that was asked for.
+/// Otherwise a vector is left as it is, and an image is divided by 255 or, if it holds small codes, by the largest.
 #[derive(Clone, Debug)]
 pub struct Encoder {
     space: Space,
+    widths: Widths,
+    pub(crate) inputs: Vec<Input>,
+    mask: Range<usize>,
     stats: Option<RunningStats>,
     /// Each column's mean, and the reciprocal of its standard deviation; empty without statistics.
     pub(crate) means: Vec<f32>,
     pub(crate) scales: Vec<f32>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Input {
+    pub part: Part,
+    /// The number of choices of each of its values, if those are indices.
+    pub choices: Vec<usize>,
+    /// Its columns of the statistics.
+    pub columns: Range<usize>,
+    /// An image's largest byte so far; 0 until it has shown any.
+    peak: u8,
+}
+
+impl Input {
+    /// What an image's bytes are multiplied by, unless they are standardised.
+    pub fn pixel_scale(&self) -> f32 {
+        if (1..CODES_BELOW).contains(&self.peak) { f32::from(self.peak).recip() } else { PIXEL_SCALE }
+    }
 }
 
 impl Encoder {
@@ -19,21 +47,30 @@ impl Encoder {
 
     /// With `normalize`, each value of a vector or an image is standardised by its own running statistics.
     pub fn new(space: &Space, normalize: bool) -> Self {
-        Self::build(space, (normalize && space.choices().is_none()).then(|| RunningStats::new(space.width())))
+        let mut end = 0;
+        let input = |part: Part| {
+            let is_indices = matches!(part.space, Space::Discrete(_) | Space::MultiDiscrete(_));
+            let (start, choices) = (end, if is_indices { part.space.choice_counts() } else { Vec::new() });
+            end += if normalize && !part.space.is_discrete() { part.range.len() } else { 0 };
+            Input { part, choices, columns: start..end, peak: 0 }
+        };
+        let inputs = space.inputs().into_iter().map(input).collect();
+        let (stats, means, scales) = ((end > 0).then(|| RunningStats::new(end)), Vec::new(), Vec::new());
+        let mut encoder =
+            Self { space: space.clone(), widths: space.widths(), inputs, mask: space.mask(), stats, means, scales };
+        encoder.refresh();
+        encoder
     }
 
     /// An encoder that standardises by these statistics, if there are any.
     pub fn with_stats(space: &Space, stats: Option<RunningStats>) -> Result<Self> {
-        if stats.as_ref().is_some_and(|stats| space.choices().is_some() || stats.width() != space.width()) {
+        let mut encoder = Self::new(space, stats.is_some());
+        if stats.as_ref().map(RunningStats::width) != encoder.stats.as_ref().map(RunningStats::width) {
             return Err(Error::Input("the normaliser does not fit the observations".into()));
         }
-        Ok(Self::build(space, stats))
-    }
-
-    fn build(space: &Space, stats: Option<RunningStats>) -> Self {
-        let mut encoder = Self { space: space.clone(), stats, means: Vec::new(), scales: Vec::new() };
+        encoder.stats = stats;
         encoder.refresh();
-        encoder
+        Ok(encoder)
     }
 
     /// The space of the observations.
@@ -46,12 +83,53 @@ impl Encoder {
         self.stats.as_ref()
     }
 
+    /// Each image's largest byte so far.
+    pub(crate) fn peaks(&self) -> Vec<u8> {
+        self.inputs.iter().filter(|input| input.part.pixels().is_some()).map(|input| input.peak).collect()
+    }
+
+    /// Images that are left over are taken to use all 255 levels.
+    pub(crate) fn set_peaks(&mut self, peaks: &[u8]) {
+        let images = self.inputs.iter_mut().filter(|input| input.part.pixels().is_some());
+        images.enumerate().for_each(|(index, image)| image.peak = peaks.get(index).copied().unwrap_or(u8::MAX));
+    }
+
+    /// Each row's floats and pixels.
+    fn rows<'a>(widths: Widths, obs: Obs<'a>) -> impl Iterator<Item = (&'a [f32], &'a [u8])> {
+        let (floats, pixels) = obs.blocks();
+        (0..obs.len() / (widths.floats + widths.pixels)).map(move |row| {
+            (&floats[row * widths.floats..][..widths.floats], &pixels[row * widths.pixels..][..widths.pixels])
+        })
+    }
+
     /// Adds observations to the statistics. Nothing else changes them.
     pub fn observe(&mut self, obs: Obs<'_>) {
-        let Some(stats) = &mut self.stats else { return };
-        match obs.floats() {
-            Some(values) => stats.update(values),
-            None => stats.update(obs.as_bytes()),
+        let Some(stats) = &mut self.stats else {
+            for Input { part, peak, .. } in self.inputs.iter_mut().filter(|input| input.part.pixels().is_some()) {
+                for (_, pixels) in Self::rows(self.widths, obs) {
+                    if *peak < CODES_BELOW {
+                        *peak = pixels[part.range.clone()].iter().copied().fold(*peak, u8::max);
+                    }
+                }
+            }
+            return;
+        };
+        match obs {
+            Obs::Floats(values) if stats.width() == self.widths.floats => stats.update(values),
+            Obs::Pixels(values) => stats.update(values),
+            _ => {
+                let mut row = Vec::with_capacity(stats.width());
+                for (floats, pixels) in Self::rows(self.widths, obs) {
+                    for Input { part, .. } in self.inputs.iter().filter(|input| !input.columns.is_empty()) {
+                        match part.pixels() {
+                            Some(_) => scale_bytes(&pixels[part.range.clone()], 1.0, &mut row),
+                            None => row.extend_from_slice(&floats[part.range.clone()]),
+                        }
+                    }
+                    stats.update(&row);
+                    row.clear();
+                }
+            }
         }
         self.refresh();
     }
@@ -64,28 +142,74 @@ impl Encoder {
         self.scales.extend((0..stats.width()).map(|column| (stats.variance(column) + 1e-8).sqrt().recip() as f32));
     }
 
+    /// Each row's [mask](Space::MASK), which is empty if the space has none.
+    pub fn masks<'a>(&self, obs: Obs<'a>) -> impl Iterator<Item = &'a [f32]> + use<'a> {
+        let mask = self.mask.clone();
+        Self::rows(self.widths, obs).map(move |(floats, _)| &floats[mask.clone()])
+    }
+
+    /// Whether observations have a mask.
+    pub fn is_masked(&self) -> bool {
+        !self.mask.is_empty()
+    }
+
     /// The network's input: the observations themselves, or `features` overwritten with their encoding.
     pub fn encode<'a>(&self, obs: Obs<'a>, features: &'a mut Vec<f32>) -> Result<Obs<'a>> {
         features.clear();
-        match (&self.space, obs.floats()) {
-            (&Space::Discrete(choices), Some(indices)) => {
-                if !self.space.contains(indices) {
-                    return Err(Error::Input(format!("an observation is not an index below {choices}")));
-                }
-                features.resize(indices.len() * choices, 0.0);
-                features.chunks_exact_mut(choices).zip(indices).for_each(|(row, &index)| row[index as usize] = 1.0);
+        let (floats, pixels) = obs.blocks();
+        match &self.inputs[..] {
+            [image] if !pixels.is_empty() && self.stats.is_none() && image.pixel_scale() == PIXEL_SCALE => {
+                return Ok(Obs::Pixels(pixels));
             }
-            _ if self.stats.is_none() => return Ok(obs),
-            (_, Some(values)) => standardize(values, &self.means, &self.scales, Self::CLIP, features),
-            (_, None) => standardize(obs.as_bytes(), &self.means, &self.scales, Self::CLIP, features),
+            // With a single part, all rows are treated at once.
+            [input] if input.choices.is_empty() && self.widths.pixels == 0 && self.mask.is_empty() => {
+                match self.stats {
+                    Some(_) => standardize(floats, &self.means, &self.scales, Self::CLIP, features),
+                    None => return Ok(obs),
+                }
+            }
+            inputs => {
+                features.reserve(obs.len() / self.space.width() * self.space.units());
+                for row in Self::rows(self.widths, obs) {
+                    inputs.iter().try_for_each(|input| self.append(input, row, features))?;
+                }
+            }
         }
         Ok(Obs::Floats(features))
+    }
+
+    fn append(&self, input: &Input, (floats, pixels): (&[f32], &[u8]), features: &mut Vec<f32>) -> Result<()> {
+        let (range, means, scales) =
+            (input.part.range.clone(), &self.means[input.columns.clone()], &self.scales[input.columns.clone()]);
+        match (input.part.pixels(), means.is_empty()) {
+            (Some(_), true) => scale_bytes(&pixels[range], input.pixel_scale(), features),
+            (Some(_), false) => standardize(&pixels[range], means, scales, Self::CLIP, features),
+            (None, false) => standardize(&floats[range], means, scales, Self::CLIP, features),
+            (None, true) if input.choices.is_empty() => features.extend_from_slice(&floats[range]),
+            (None, true) => {
+                for (&index, &choices) in floats[range].iter().zip(&input.choices) {
+                    if index as usize >= choices || index as usize as f32 != index {
+                        let label = input.part.label("an observation");
+                        return Err(Error::Input(format!(
+                            "{label} holds {index}, which is not an index below {choices}"
+                        )));
+                    }
+                    let start = features.len();
+                    features.resize(start + choices, 0.0);
+                    features[start + index as usize] = 1.0;
+                }
+            }
+        }
+        Ok(())
     }
 }
 
 impl Persist for Encoder {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         self.stats.persist(archive)?;
+        let mut peaks = if archive.is_restoring() { Vec::new() } else { self.peaks() };
+        archive.description("pixel peaks", &mut peaks)?;
+        self.set_peaks(&peaks);
         self.refresh();
         Ok(())
     }

@@ -4,7 +4,7 @@ use tallow_core::{EnvSpec, Error, InFile, Result};
 
 use crate::format::{self, Contents, malformed};
 use crate::infer::BuiltIn;
-use crate::{Encoder, Loader, NetworkPolicy};
+use crate::{Loader, NetworkPolicy};
 
 /// The contents of a `policy.safetensors` or `best.safetensors`.
 #[derive(Debug)]
@@ -48,8 +48,7 @@ impl PolicyFile {
 
     /// As [`open_with`](Self::open_with), from the file's bytes.
     pub fn from_bytes(bytes: &[u8], modules: &impl Loader) -> Result<Self> {
-        let Contents { env, spaces, normalizer, weights, head } = format::read(bytes)?;
-        let encoder = Encoder::with_stats(&spaces.obs, normalizer).map_err(malformed)?;
+        let Contents { env, spaces, encoder, weights, head } = format::read(bytes)?;
         let policy = NetworkPolicy::with_head(&spaces, encoder, modules.load(weights)?, head).map_err(malformed)?;
         Ok(Self { policy, env })
     }

@@ -11,7 +11,7 @@ use tallow_core::{
     migrate, verify_checksum,
 };
 
-use crate::{Architecture, Array, Head, Weights};
+use crate::{Architecture, Array, Encoder, Head, Weights};
 
 /// safetensors writes metadata in hash order, so only a single key gives repeatable bytes.
 const KEY: &str = "tallow";
@@ -24,7 +24,7 @@ const MAX_HEADER_TEXT: usize = 1 << 20;
 pub struct Contents {
     pub env: EnvSpec,
     pub spaces: Spaces,
-    pub normalizer: Option<RunningStats>,
+    pub encoder: Encoder,
     pub weights: Weights,
     pub head: Head,
 }
@@ -43,6 +43,9 @@ struct Description {
     custom_modules: Vec<String>,
     head: Head,
     normalizer: Option<RunningStats>,
+    #[serde(default)]
+    pixel_peaks: Vec<u8>,
+    frame_stack: Option<usize>,
 }
 
 pub fn malformed(cause: impl std::fmt::Display) -> Error {
@@ -78,7 +81,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         Ok(long) => Cow::Borrowed(long.data()),
         Err(_) => Cow::Owned(migrate::policy(format_version, text.clone())?.into_bytes()),
     };
-    let Description { env, spaces, network, custom_modules, head, normalizer, .. } =
+    let Description { env, spaces, network, custom_modules, head, normalizer, pixel_peaks, frame_stack, .. } =
         serde_json::from_slice(&text).map_err(malformed)?;
     let mut tensors = BTreeMap::new();
     for (name, view) in file.iter().filter(|(name, _)| ![CHECKSUM, LONG_DESCRIPTION].contains(name)) {
@@ -89,10 +92,13 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         tensors.insert(name.to_string(), Array { shape: view.shape().to_vec(), values });
     }
     let weights = Weights::new(network, tensors, custom_modules).map_err(malformed)?;
-    Ok(Contents { env, spaces, normalizer, weights, head })
+    let stacked = spaces.validate().and_then(|()| spaces.stacked(frame_stack.unwrap_or(1))).map_err(malformed)?;
+    let mut encoder = Encoder::with_stats(&stacked.obs, normalizer).map_err(malformed)?;
+    encoder.set_peaks(&pixel_peaks);
+    Ok(Contents { env, spaces, encoder, weights, head })
 }
 
-pub fn write(Contents { env, spaces, normalizer, weights, mut head }: Contents) -> Result<Vec<u8>> {
+pub fn write(Contents { env, spaces, encoder, weights, mut head }: Contents) -> Result<Vec<u8>> {
     let Weights { architecture: network, tensors, custom_modules } = weights;
     if let Some((name, _)) = tensors.iter().find(|(_, array)| check::first_not_finite(&array.values).is_some()) {
         return Err(Error::NotFinite(format!("a weight in `{name}`")));
@@ -101,7 +107,17 @@ pub fn write(Contents { env, spaces, normalizer, weights, mut head }: Contents) 
         return Err(Error::NotFinite("the policy's standard deviation".into()));
     }
     let format_version = FORMAT_VERSION;
-    let description = Description { format_version, env, spaces, network, custom_modules, head, normalizer };
+    let description = Description {
+        format_version,
+        env,
+        frame_stack: Some(encoder.space().units() / spaces.obs.units()),
+        spaces,
+        network,
+        custom_modules,
+        head,
+        normalizer: encoder.stats().cloned(),
+        pixel_peaks: encoder.peaks(),
+    };
     let text = serde_json::to_string(&description).map_err(Error::other)?;
 
     let mut entries = vec![(CHECKSUM, Dtype::U8, vec![CHECKSUM_BYTES], &[0; CHECKSUM_BYTES][..])];

@@ -1,7 +1,7 @@
 //! From a network's outputs to an action.
 
 use serde::{Deserialize, Serialize};
-use tallow_core::{Error, Result, Rng, Space};
+use tallow_core::{Error, Part, Result, Rng, Space};
 
 /// The position of the largest value; of equal ones, the first.
 pub fn argmax(values: &[f32]) -> usize {
@@ -54,6 +54,11 @@ impl Factor {
     pub const MIN_VARIANCE: f32 = 1e-3;
     /// The bounds on a squashed Gaussian's log-σ, as in Stable-Baselines3.
     pub const LOG_STD_RANGE: (f32, f32) = (-20.0, 2.0);
+
+    /// Whether both pick one of some choices.
+    pub fn both_choose(&self, other: &Self) -> bool {
+        self.choices().is_some() && other.choices().is_some()
+    }
 
     /// The number of choices, if it picks one.
     pub fn choices(&self) -> Option<usize> {
@@ -137,7 +142,17 @@ pub struct Head(Vec<Factor>);
 impl Head {
     /// A head for `action`, whose choices and continuous values get the factors that these make from their size.
     pub fn new(action: &Space, discrete: impl Fn(usize) -> Factor, continuous: impl Fn(usize) -> Factor) -> Self {
-        Self(vec![action.choices().map_or_else(|| continuous(action.width()), discrete)])
+        let factors = |run: &[Part]| match run[0].space.is_discrete() {
+            true => run[0].space.choice_counts().into_iter().map(&discrete).collect(),
+            false => vec![continuous(run.iter().map(|part| part.range.len()).sum())],
+        };
+        let parts = action.parts();
+        Self(
+            parts
+                .chunk_by(|first, second| first.space.is_continuous() && second.space.is_continuous())
+                .flat_map(factors)
+                .collect(),
+        )
     }
 
     /// A head with no spread: the highest output, or the first outputs, through tanh if `squashed`.
@@ -172,10 +187,44 @@ impl Head {
             .flat_map(|factor| if let Factor::Gaussian { deviations } = factor { &mut deviations[..] } else { &mut [] })
     }
 
+    /// Makes the output of each choice that one row's [mask](Space::MASK) rules out −∞, so that it is never taken.
+    pub(crate) fn rule_out(&self, mut mask: &[f32], mut output: &mut [f32]) {
+        for factor in &self.0 {
+            let own = output.split_off_mut(..factor.outputs()).unwrap_or_default();
+            let flags = mask.split_off(..factor.choices().unwrap_or(0)).unwrap_or_default();
+            own.iter_mut()
+                .zip(flags)
+                .filter(|(_, flag)| **flag == 0.0)
+                .for_each(|(output, _)| *output = f32::NEG_INFINITY);
+        }
+    }
+
+    /// The position of the first value of the action for which one row's mask allows no choice.
+    pub fn first_blocked(&self, mut mask: &[f32]) -> Option<usize> {
+        let mut end = 0;
+        self.0.iter().find_map(|factor| {
+            end += factor.width();
+            mask.split_off(..factor.choices()?)?.iter().all(|&flag| flag == 0.0).then_some(end - 1)
+        })
+    }
+
     /// Writes the best action for one row of outputs.
     #[inline]
     pub fn best(&self, output: &[f32], action: &mut [f32]) {
         self.for_each(output, action, Factor::best);
+    }
+
+    /// With this `chance` for each, replaces the choices in `action` by random ones that its `mask` allows.
+    #[inline]
+    pub fn perturb(&self, chance: f64, mut mask: &[f32], rng: &mut Rng, mut action: &mut [f32]) {
+        for factor in &self.0 {
+            if let (Some([choice]), Some(choices)) = (action.split_off_mut(..factor.width()), factor.choices()) {
+                let flags = mask.split_off(..choices).unwrap_or_default();
+                if rng.chance(chance) {
+                    *choice = rng.legal_choice(choices, flags) as f32;
+                }
+            }
+        }
     }
 
     /// Draws an action for one row of outputs.

@@ -108,6 +108,13 @@ impl Infer for Frozen {
     }
 }
 
+/// A clone is a [`snapshot`](Infer::snapshot).
+impl Clone for Box<dyn Infer> {
+    fn clone(&self) -> Self {
+        self.snapshot()
+    }
+}
+
 impl Loader for Box<dyn Infer> {
     fn load(&self, weights: Weights) -> Result<Box<dyn Infer>> {
         self.with_weights(weights)

@@ -9,16 +9,21 @@ mod infer;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod policy;
+mod stack;
+mod stem;
 mod weights;
 
-pub use architecture::{Architecture, Branch, Stem};
+pub use architecture::{Architecture, Branch, Extractor};
 pub use encoder::Encoder;
 pub use file::PolicyFile;
 pub use head::{Factor, Head, argmax};
 #[doc(hidden)]
 pub use infer::as_input;
 pub use infer::{Frozen, Infer, Loader};
-pub use policy::NetworkPolicy;
+pub use policy::{NetworkPolicy, Row};
+#[doc(hidden)]
+pub use stack::FrameStack;
+pub use stem::Stem;
 pub use tallow_core::{self, EnvSpec, Error, Obs, Pixels, Policy, Result, Rng, Seed, Space, Spaces};
-pub use tallow_kernels::{Activation, Conv, Dense, Input, Layer, Pool};
+pub use tallow_kernels::{Activate, Activation, Conv, Dense, Input, Layer, Pool};
 pub use weights::{Array, Weights};

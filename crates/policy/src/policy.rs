@@ -1,26 +1,46 @@
+use std::ops::Range;
 use std::slice::ChunksExact;
 
 use tallow_core::{EnvSpec, Error, Obs, Policy, Result, Rng, Spaces, check};
 use tallow_kernels::Pool;
 
 use crate::format::{self, Contents};
-use crate::{Encoder, Head, Infer, PolicyFile, Weights, as_input};
+use crate::{Encoder, FrameStack, Head, Infer, PolicyFile, Weights, as_input};
 
 /// A policy that encodes observations, runs a network, and reads its action from the first branch.
 ///
 /// A clone is a snapshot, which training no longer changes.
+#[derive(Clone)]
 pub struct NetworkPolicy {
     spaces: Spaces,
+    /// The same, as the encoder sees them.
+    stacked: Spaces,
     /// What turns observations into the network's input; it holds the normaliser.
     pub encoder: Encoder,
     network: Box<dyn Infer>,
     head: Head,
     /// The width of the first branch.
     outputs: usize,
+    stack: Option<FrameStack>,
+    /// The continuous values of an action that the environment takes as whole numbers.
+    rounded: Vec<Range<usize>>,
     features: Vec<f32>,
+    masked_outputs: Vec<f32>,
 }
 
 tallow_core::brief_debug!(NetworkPolicy, |this| spaces: this.spaces, network: this.network.architecture(), head: this.head);
+
+/// What one action is chosen from.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Row<'a> {
+    /// How outputs give an action.
+    pub head: &'a Head,
+    /// The first branch's outputs. Those of illegal choices are −∞.
+    pub output: &'a [f32],
+    /// The observation's mask, which is empty if it has none.
+    pub mask: &'a [f32],
+}
 
 impl NetworkPolicy {
     /// A policy with no spread, whose head is [`Head::greedy`]. With a `&Network` it follows that network's training.
@@ -29,6 +49,8 @@ impl NetworkPolicy {
     }
 
     /// A policy that reads its actions through `head`.
+    ///
+    /// If the encoder is for [stacks](Spaces::stacked) of these observations, the policy remembers the latest ones.
     pub fn with_head(
         spaces: &Spaces,
         encoder: Encoder,
@@ -36,15 +58,31 @@ impl NetworkPolicy {
         head: Head,
     ) -> Result<Self> {
         spaces.validate()?;
-        let network = network.into();
-        let architecture = network.architecture();
+        let (network, frames) = (network.into(), (encoder.space().units() / spaces.obs.units()).max(1));
+        let (architecture, stacked) = (network.architecture(), spaces.stacked(frames)?);
         let outputs = architecture.outputs().next().unwrap_or(0);
         head.validate(&spaces.action, outputs)?;
-        if architecture.inputs != spaces.obs.units() || architecture.side_inputs != 0 {
+        let fits = encoder.space().to_string() == stacked.obs.to_string() && architecture.inputs == stacked.obs.units();
+        if !fits || architecture.side_inputs != 0 {
             return Err(Error::Setting(format!("the network's input does not fit {} observations", spaces.obs)));
         }
-        format::check_size(spaces, architecture, encoder.stats().is_some())?;
-        Ok(Self { spaces: spaces.clone(), encoder, network, head, outputs, features: Vec::new() })
+        format::check_size(&stacked, architecture, encoder.stats().is_some())?;
+        let parts = spaces.action.parts().into_iter().zip(&spaces.presentation.action);
+        Ok(Self {
+            rounded: parts
+                .filter(|(part, form)| form.is_whole() && part.space.is_continuous())
+                .map(|(part, _)| part.range)
+                .collect(),
+            stack: (frames > 1).then(|| FrameStack::new(&spaces.obs, frames)),
+            spaces: spaces.clone(),
+            stacked,
+            encoder,
+            network,
+            head,
+            outputs,
+            features: Vec::new(),
+            masked_outputs: Vec::new(),
+        })
     }
 
     /// Shares a loaded policy's passes between the threads of `pool`, which pays for large batches and for images.
@@ -59,6 +97,11 @@ impl NetworkPolicy {
         &self.head
     }
 
+    /// How many consecutive observations it looks at.
+    pub fn frame_stack(&self) -> usize {
+        self.stacked.frame_stack.unwrap_or(1)
+    }
+
     /// The head's [learned standard deviations](Head::deviations_mut).
     pub fn deviations_mut(&mut self) -> impl Iterator<Item = &mut f32> {
         self.head.deviations_mut()
@@ -69,57 +112,85 @@ impl NetworkPolicy {
         self.network.weights()
     }
 
-    /// The first branch's output for each row of `obs`, all finite.
+    /// The first branch's output for each row of `obs`, which are whole stacks: finite, or −∞ for an illegal choice.
     pub fn outputs(&mut self, obs: Obs<'_>) -> Result<ChunksExact<'_, f32>> {
-        self.run(obs).map(|(_, outputs)| outputs)
+        self.run(obs).map(|(.., outputs)| outputs)
     }
 
-    /// Has `choose` turn each row of outputs into an action: an index, or values on a scale of ±1.
+    /// Has `choose` turn each row's [`outputs`](Self::outputs) into an action: indices, and values on a scale of ±1.
     #[inline]
     pub fn choose(
         &mut self,
         obs: Obs<'_>,
         actions: &mut [f32],
-        mut choose: impl FnMut(&Head, &[f32], &mut [f32]),
+        mut choose: impl FnMut(Row<'_>, &mut [f32]),
     ) -> Result<()> {
         let width = self.spaces.action.width();
-        let (head, outputs) = self.run(obs)?;
+        let (encoder, head, outputs) = self.run(obs)?;
         check::length("actions", actions.len(), outputs.len() * width)?;
-        outputs.zip(actions.chunks_exact_mut(width)).for_each(|(output, action)| choose(head, output, action));
+        for ((output, mask), action) in outputs.zip(encoder.masks(obs)).zip(actions.chunks_exact_mut(width)) {
+            choose(Row { head, output, mask }, action);
+        }
         Ok(())
     }
 
-    fn to_env_units(&self, actions: &mut [f32]) {
-        self.spaces.action.scale_from_unit(actions);
-        if self.spaces.presentation.rounds_actions() {
-            actions.iter_mut().for_each(|action| *action = action.round_ties_even());
-        }
-    }
-
-    fn run(&mut self, obs: Obs<'_>) -> Result<(&Head, ChunksExact<'_, f32>)> {
-        self.spaces.check_obs("obs", obs, obs.len() / self.spaces.obs.width())?;
+    /// Refuses observations, which are whole stacks, that are misshapen or allow no action.
+    pub fn check_obs(&self, obs: Obs<'_>) -> Result<()> {
+        self.stacked.check_obs("obs", obs, obs.len() / self.stacked.obs.width())?;
         if check::first_not_finite(obs.blocks().0).is_some() {
             return Err(Error::NotFinite("an observation".into()));
         }
+        let masks = self.encoder.masks(obs).take_while(|mask| !mask.is_empty());
+        let Some((lane, value)) =
+            masks.enumerate().find_map(|(lane, mask)| Some((lane, self.head.first_blocked(mask)?)))
+        else {
+            return Ok(());
+        };
+        let parts = self.spaces.action.parts();
+        let part = &parts[parts.partition_point(|part| part.range.end <= value)];
+        let which =
+            if part.range.len() > 1 { format!("value {} of ", value - part.range.start) } else { String::new() };
+        Err(Error::Input(format!(
+            "there is no legal action in environment {lane}: its mask rules out every choice for {which}{}; \
+             end the episode in such a state, or allow an action that does nothing",
+            part.label("the action")
+        )))
+    }
+
+    /// Has `choose` act on what the environment shows, and in its units.
+    fn act_by(&mut self, obs: Obs<'_>, actions: &mut [f32], choose: impl FnMut(Row<'_>, &mut [f32])) -> Result<()> {
+        match self.stack.take() {
+            None => self.choose(obs, actions, choose)?,
+            Some(mut stack) => {
+                let is_whole = self.spaces.check_obs("obs", obs, obs.len() / self.spaces.obs.width());
+                let outcome = is_whole.and_then(|()| self.choose(stack.with(obs), actions, choose));
+                outcome.iter().for_each(|()| stack.advance());
+                self.stack = Some(stack);
+                outcome?;
+            }
+        }
+        self.spaces.action.scale_from_unit(actions);
+        for range in &self.rounded {
+            let values = actions.chunks_exact_mut(self.spaces.action.width()).flat_map(|row| &mut row[range.clone()]);
+            values.for_each(|value| *value = value.round_ties_even());
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, obs: Obs<'_>) -> Result<(&Encoder, &Head, ChunksExact<'_, f32>)> {
+        self.check_obs(obs)?;
         let encoded = self.encoder.encode(obs, &mut self.features)?;
-        let outputs = self.network.infer(as_input(encoded))?;
+        let mut outputs = self.network.infer(as_input(encoded))?;
         if check::first_not_finite(outputs).is_some() {
             return Err(Error::NotFinite("the network's output".into()));
         }
-        Ok((&self.head, outputs.chunks_exact(self.outputs)))
-    }
-}
-
-impl Clone for NetworkPolicy {
-    fn clone(&self) -> Self {
-        Self {
-            spaces: self.spaces.clone(),
-            encoder: self.encoder.clone(),
-            network: self.network.snapshot(),
-            head: self.head.clone(),
-            outputs: self.outputs,
-            features: Vec::new(),
+        if self.encoder.is_masked() {
+            outputs.clone_into(&mut self.masked_outputs);
+            let rows = self.encoder.masks(obs).zip(self.masked_outputs.chunks_exact_mut(self.outputs));
+            rows.for_each(|(mask, output)| self.head.rule_out(mask, output));
+            outputs = &self.masked_outputs;
         }
+        Ok((&self.encoder, &self.head, outputs.chunks_exact(self.outputs)))
     }
 }
 
@@ -129,15 +200,15 @@ impl Policy for NetworkPolicy {
     }
 
     fn act(&mut self, obs: Obs<'_>, actions: &mut [f32]) -> Result<()> {
-        self.choose(obs, actions, Head::best)?;
-        self.to_env_units(actions);
-        Ok(())
+        self.act_by(obs, actions, |row, action| row.head.best(row.output, action))
     }
 
     fn sample(&mut self, obs: Obs<'_>, rng: &mut Rng, actions: &mut [f32]) -> Result<()> {
-        self.choose(obs, actions, |head, output, action| head.draw(output, rng, action))?;
-        self.to_env_units(actions);
-        Ok(())
+        self.act_by(obs, actions, |row, action| row.head.draw(row.output, rng, action))
+    }
+
+    fn begin_episodes(&mut self, lanes: &[usize]) {
+        self.stack.iter_mut().for_each(|stack| stack.begin_episodes(lanes.iter().copied()));
     }
 
     fn can_reopen(&self) -> bool {
@@ -152,7 +223,7 @@ impl Policy for NetworkPolicy {
         format::write(Contents {
             env: env.clone(),
             spaces: self.spaces.clone(),
-            normalizer: self.encoder.stats().cloned(),
+            encoder: self.encoder.clone(),
             weights: self.weights()?,
             head: self.head.clone(),
         })

@@ -5,7 +5,7 @@ use crate::slab::Slab;
 const SLAB_BYTES: usize = 64 << 20;
 const MAX_SLAB_FRAMES: usize = 1 << 16;
 
-/// Images, each stored once and kept for as long as something refers to it.
+/// Frames, each stored once and kept for as long as something refers to it.
 ///
 /// Frames are shared only where their bytes are equal. So a stack always reads back as it was
 /// pushed, whatever an environment does at resets, lost lives or time limits.

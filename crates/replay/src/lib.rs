@@ -2,6 +2,7 @@
 
 mod batch;
 mod frames;
+mod observations;
 mod priorities;
 mod queue;
 mod ranking;

@@ -2,12 +2,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use tallow_core::{Archive, Error, Persist, Result, Space, Spaces, Status, Steps, check};
 
 use crate::Batch;
-use crate::frames::Frames;
+use crate::observations::Observations;
 
 /// Room reserved up front, in words. Only an enormous horizon or lane count needs more.
 const MAX_RESERVED_WORDS: usize = 1 << 22;
 
-/// Widths in 32-bit words. An observation is stored as its floats, or as the ids of its frames.
+/// Widths in 32-bit words.
 #[derive(Clone, Copy)]
 pub(crate) struct Layout {
     pub obs: usize,
@@ -16,8 +16,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn new(spaces: &Spaces) -> Self {
-        let obs = if let Space::Pixels(pixels) = spaces.obs { pixels.frames } else { spaces.obs.width() };
-        Self { obs, action: spaces.action.width() }
+        Self { obs: Observations::new(spaces).words, action: spaces.action.width() }
     }
 
     /// A step that waits for its return: observation, action, reward.
@@ -42,7 +41,7 @@ pub struct NStepQueue {
     lanes: Vec<Lane>,
     /// Finished rows.
     pub(crate) ready: Vec<u32>,
-    pub(crate) frames: Option<Frames>,
+    pub(crate) observations: Observations,
     taken: u64,
 }
 
@@ -77,7 +76,7 @@ impl NStepQueue {
             gamma,
             lanes: (0..lanes).map(lane).collect(),
             ready: Vec::with_capacity(lanes * reserved(layout.row())),
-            frames: if let Space::Pixels(pixels) = spaces.obs { Some(Frames::new(pixels.frame_len())) } else { None },
+            observations: Observations::new(spaces),
             taken: 0,
         })
     }
@@ -92,33 +91,24 @@ impl NStepQueue {
         self.ready.is_empty()
     }
 
-    /// The number of distinct frames of images that it holds.
-    pub fn frames(&self) -> usize {
-        self.frames.as_ref().map_or(0, Frames::count)
+    /// The number of distinct frames that it holds of each image; of several, a mean that is weighted by their sizes.
+    pub fn frames(&self) -> f64 {
+        self.observations.frames()
     }
 
     /// Adds one step of every lane. After an error the queue is as it was.
     pub fn push(&mut self, steps: &Steps<'_>) -> Result<()> {
         steps.validate(&self.spaces, self.lanes.len())?;
-        let (layout, width) = (self.layout, self.spaces.obs.width());
-        if let Some(frames) = &mut self.frames {
-            frames.reserve(2 * layout.obs * self.lanes.len())?;
-        }
+        let layout = self.layout;
+        self.observations.reserve(2 * self.lanes.len())?;
         for (index, action) in steps.action.chunks_exact(layout.action).enumerate() {
             let Lane { waiting, latest } = &mut self.lanes[index];
-            let (obs, next_obs) = (steps.obs.row(index, width).as_bytes(), steps.next_obs.row(index, width).as_bytes());
             let start = waiting.len();
-            if let Some(frames) = &mut self.frames {
-                waiting.resize(start + layout.obs, 0);
-                frames.store(obs, latest, &mut waiting[start..]);
-                frames.release(latest);
-                latest.resize(layout.obs, 0);
-                // The next stack is most likely this one, moved on by a frame.
-                frames.store(next_obs, &waiting[start + 1..], latest);
-            } else {
-                waiting.extend_from_slice(cast_slice(obs));
-                cast_slice::<_, u32>(next_obs).clone_into(latest);
-            }
+            waiting.resize(start + layout.obs, 0);
+            self.observations.store(steps.obs, index, latest, 0, &mut waiting[start..]);
+            self.observations.release(latest);
+            latest.resize(layout.obs, 0);
+            self.observations.store(steps.next_obs, index, &waiting[start..], 1, latest);
             waiting.extend_from_slice(cast_slice(action));
             waiting.push(steps.reward[index].to_bits());
             self.finish(index, steps.status[index]);
@@ -139,9 +129,7 @@ impl NStepQueue {
         batch.resize(&self.spaces, count);
         let rows = self.ready.chunks_exact(self.layout.row()).take(count);
         self.unpack(rows.clone(), batch);
-        if let Some(frames) = &mut self.frames {
-            rows.for_each(|row| frames.release(&row[..2 * self.layout.obs]));
-        }
+        rows.for_each(|row| self.observations.release(&row[..2 * self.layout.obs]));
         self.ready.drain(..count * self.layout.row());
         for id in &mut batch.ids {
             *id = self.taken;
@@ -171,9 +159,7 @@ impl NStepQueue {
                 row[layout.obs..2 * layout.obs].copy_from_slice(latest);
                 row[2 * layout.obs..][..layout.action].copy_from_slice(&entry[layout.obs..][..layout.action]);
                 row[layout.row() - 2..].copy_from_slice(cast_slice(&[total as f32, discount as f32]));
-                if let Some(frames) = &mut self.frames {
-                    frames.retain(latest);
-                }
+                self.observations.retain(latest);
             }
         }
         waiting.drain(..finished * layout.entry());
@@ -186,21 +172,12 @@ impl NStepQueue {
     /// Copies stored rows into a batch that has room for them.
     pub(crate) fn unpack<'a>(&self, rows: impl Iterator<Item = &'a [u32]>, batch: &mut Batch) {
         let layout = self.layout;
-        let obs_bytes = if self.frames.is_some() { self.spaces.obs.width() } else { 4 * layout.obs };
-        let load = |stored: &[u32], obs: &mut [u8]| match &self.frames {
-            Some(frames) => frames.load(stored, obs),
-            None => obs.copy_from_slice(cast_slice(stored)),
-        };
-        let pairs = batch
-            .obs
-            .as_bytes_mut()
-            .chunks_exact_mut(obs_bytes)
-            .zip(batch.next_obs.as_bytes_mut().chunks_exact_mut(obs_bytes));
+        let (mut obs, mut next_obs) = (batch.obs.view_mut(), batch.next_obs.view_mut());
         let actions = cast_slice_mut::<_, u32>(&mut batch.action).chunks_exact_mut(layout.action);
         let scalars = batch.reward.iter_mut().zip(&mut batch.discount);
-        for (((row, (obs, next_obs)), action), (reward, discount)) in rows.zip(pairs).zip(actions).zip(scalars) {
-            load(&row[..layout.obs], obs);
-            load(&row[layout.obs..2 * layout.obs], next_obs);
+        for ((row, action), (reward, discount)) in rows.zip(actions).zip(scalars) {
+            self.observations.load(&row[..layout.obs], &mut obs);
+            self.observations.load(&row[layout.obs..2 * layout.obs], &mut next_obs);
             action.copy_from_slice(&row[2 * layout.obs..][..layout.action]);
             (*reward, *discount) = (f32::from_bits(row[layout.row() - 2]), f32::from_bits(row[layout.row() - 1]));
         }
@@ -225,12 +202,12 @@ impl NStepQueue {
                 waiting.len().is_multiple_of(layout.entry()) && (unused || latest.len() == layout.obs),
             )?;
         }
-        let Some(frames) = &mut self.frames else { return Ok(()) };
         let in_rows = [stored, &self.ready].into_iter().flat_map(|rows| rows.chunks_exact(layout.row()));
-        let in_lanes = self.lanes.iter().flat_map(|lane| {
-            lane.waiting.chunks_exact(layout.entry()).flat_map(|entry| &entry[..layout.obs]).chain(&lane.latest)
-        });
-        frames.persist(archive, in_rows.flat_map(|row| &row[..2 * layout.obs]).chain(in_lanes))
+        let in_lanes = self
+            .lanes
+            .iter()
+            .flat_map(|lane| lane.waiting.chunks_exact(layout.entry()).chain(lane.latest.chunks_exact(layout.obs)));
+        self.observations.persist(archive, in_rows.flat_map(|row| [row, &row[layout.obs..]]).chain(in_lanes))
     }
 }
 

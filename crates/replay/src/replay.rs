@@ -146,14 +146,13 @@ impl Replay {
     }
 
     fn store_finished(&mut self) {
-        let (NStepQueue { ready, frames, layout, .. }, capacity) = (&mut self.queue, self.settings.capacity as u64);
+        let (NStepQueue { ready, observations, layout, .. }, capacity) =
+            (&mut self.queue, self.settings.capacity as u64);
         for row in ready.chunks_exact(layout.row()) {
             let slot = (self.next_id % capacity) as usize;
             let place = &mut self.rows[slot * row.len()..][..row.len()];
-            if let Some(frames) = frames
-                && self.next_id >= capacity
-            {
-                frames.release(&place[..2 * layout.obs]);
+            if self.next_id >= capacity {
+                observations.release(&place[..2 * layout.obs]);
             }
             place.copy_from_slice(row);
             if let Some(priorities) = &mut self.priorities {

@@ -69,11 +69,13 @@ impl Rollout {
         steps.validate(&self.spaces, self.lanes)?;
         // Of the previous step's successors, only those of truncated lanes are still needed.
         let (previous, finals) = (&self.status[self.last_step()..], self.final_rows());
-        let bytes = self.final_obs.as_bytes_mut();
-        let (row_bytes, first) = (bytes.len() / finals.max(1), finals - previous.len());
+        let (mut blocks, first) = (self.final_obs.view_mut().into_bytes(), finals - previous.len());
         let mut kept = first;
         for (row, _) in (first..).zip(previous).filter(|(_, status)| **status == Status::Truncated) {
-            bytes.copy_within(row * row_bytes..(row + 1) * row_bytes, kept * row_bytes);
+            for bytes in &mut blocks {
+                let row_bytes = bytes.len() / finals;
+                bytes.copy_within(row * row_bytes..(row + 1) * row_bytes, kept * row_bytes);
+            }
             kept += 1;
         }
         self.final_obs.resize(&self.spaces.obs, kept);
@@ -154,12 +156,12 @@ impl Persist for Rollout {
         archive.vec("rollout actions", &mut self.action)?;
         archive.vec("rollout rewards", &mut self.reward)?;
         archive.value("rollout statuses", &mut self.status)?;
-        let (rows, width) = (self.len(), self.spaces.obs.width());
+        let rows = self.len();
         let truncated =
             self.status.iter().take(self.last_step()).filter(|status| **status == Status::Truncated).count();
-        let lengths = [self.obs().len(), self.final_obs().len(), self.action.len(), self.status.len()];
-        let expected =
-            [rows * width, (truncated + rows.min(self.lanes)) * width, rows * self.spaces.action.width(), rows];
-        archive.ensure("rollout", rows.is_multiple_of(self.lanes) && lengths == expected)
+        let fits = |obs, rows| self.spaces.check_obs("", obs, rows).is_ok();
+        let has_obs = fits(self.obs(), rows) && fits(self.final_obs(), truncated + rows.min(self.lanes));
+        let has_rest = [self.action.len(), self.status.len()] == [rows * self.spaces.action.width(), rows];
+        archive.ensure("rollout", rows.is_multiple_of(self.lanes) && has_obs && has_rest)
     }
 }

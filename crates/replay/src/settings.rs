@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Space, Spaces, check};
 
+use crate::observations::Observations;
 use crate::queue::Layout;
 
 /// How a [`Replay`](crate::Replay) chooses transitions (Schaul et al. 2016).
@@ -88,7 +89,7 @@ impl ReplaySettings {
 
     /// The same, if each step brings this many `new_frames`, as [`NStepQueue::frames`](crate::NStepQueue::frames) can tell.
     pub fn estimated_bytes_with(&self, spaces: &Spaces, new_frames: f64) -> f64 {
-        let frame = if let Space::Pixels(pixels) = spaces.obs { pixels.frame_len() + 8 } else { 0 };
+        let frame = Observations::new(spaces).frame_bytes();
         let priority = match self.sampling {
             Sampling::Uniform => 0,
             Sampling::Proportional => 10,

@@ -1,9 +1,10 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::Serialize;
-use tallow_core::{Episode, Error, Policy, Result, Seed, VecEnv, check, mean_and_variance};
+use tallow_core::{Episode, Error, Metrics, Policy, Result, Seed, VecEnv, check, mean_and_variance};
 
-use crate::RunSettings;
+use crate::reports::Keys;
+use crate::{Reported, RunSettings};
 
 /// The results of an evaluation.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -21,6 +22,9 @@ pub struct Scores {
     pub mean_length: f64,
     /// How many were cut off, and scored as they stood.
     pub cut_episodes: usize,
+    /// What the environment said of them.
+    #[serde(flatten)]
+    pub reported: Reported,
     /// Each return.
     pub returns: Vec<f64>,
 }
@@ -33,6 +37,8 @@ pub struct Evaluation<'a> {
     pub episodes: usize,
     /// What decides how each starts.
     pub seed: Seed,
+    /// Whether actions are drawn from the policy's distribution, in place of its best ones.
+    pub stochastic: bool,
     /// An episode that lasts this long is scored as it stands, so that evaluation always ends.
     pub max_steps: u64,
     /// A flag that ends the evaluation with [`Error::Interrupted`].
@@ -50,7 +56,7 @@ impl Evaluation<'_> {
 
     /// An evaluation that nothing interrupts.
     pub fn new(episodes: usize, seed: Seed) -> Self {
-        Self { episodes, seed, max_steps: Self::MAX_STEPS, interrupt: None }
+        Self { episodes, seed, stochastic: false, max_steps: Self::MAX_STEPS, interrupt: None }
     }
 
     /// Plays the episodes in rounds of one for each lane.
@@ -60,10 +66,12 @@ impl Evaluation<'_> {
         check::count("episodes", self.episodes, RunSettings::MAX_EVAL_EPISODES)?;
         check_fit(policy, env)?;
         let (mut played, mut seed, mut cut_episodes) = (Vec::with_capacity(self.episodes), self.seed, 0);
+        let (mut keys, mut reports) = (Keys::default(), Vec::new());
         while played.len() < self.episodes {
             let first = played.len();
             played.resize(self.episodes.min(first + env.lanes()), Episode::default());
-            cut_episodes += self.play_round(policy, env, seed, &mut played[first..])?;
+            cut_episodes +=
+                self.play_round(policy, env, seed, &mut played[first..], |report| reports.push(keys.admit(report)))?;
             seed = seed.stream("next round");
         }
         let returns: Vec<_> = played.iter().map(|episode| episode.total_reward).collect();
@@ -78,6 +86,7 @@ impl Evaluation<'_> {
             std_return: variance.sqrt(),
             mean_length: mean_and_variance(played.iter().map(|episode| episode.length as f64)).0,
             cut_episodes,
+            reported: Reported::of(reports.iter(), self.episodes),
             returns,
         })
     }
@@ -89,10 +98,12 @@ impl Evaluation<'_> {
         env: &mut dyn VecEnv,
         seed: Seed,
         played: &mut [Episode],
+        mut keep: impl FnMut(&Metrics),
     ) -> Result<usize> {
         let (mut actions, mut is_open) =
             (vec![0.0; env.lanes() * env.spaces().action.width()], vec![true; played.len()]);
         let (mut open, mut finished) = (played.len(), Vec::new());
+        let (mut rng, mut beginning) = (seed.stream("actions").rng(), (0..env.lanes()).collect::<Vec<_>>());
         env.reset(seed)?;
         finished.extend(played.len()..env.lanes());
         for length in 1..=self.max_steps {
@@ -100,8 +111,19 @@ impl Evaluation<'_> {
                 return Err(Error::Interrupted);
             }
             finished.drain(..).try_for_each(|lane| env.rest(lane))?;
-            policy.act(env.obs(), &mut actions)?;
+            policy.begin_episodes(&beginning);
+            match self.stochastic {
+                true => policy.sample(env.obs(), &mut rng, &mut actions)?,
+                false => policy.act(env.obs(), &mut actions)?,
+            }
             let steps = env.step(&actions)?;
+            beginning.clear();
+            beginning.extend(steps.ended_lanes());
+            steps
+                .reports
+                .iter()
+                .filter(|(lane, _)| is_open.get(*lane) == Some(&true))
+                .for_each(|(_, report)| keep(report));
             for ((episode, &reward), _) in played.iter_mut().zip(steps.reward).zip(&is_open).filter(|(_, open)| **open)
             {
                 (episode.total_reward, episode.length) = (episode.total_reward + f64::from(reward), length);

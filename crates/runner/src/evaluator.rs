@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Seed, VecEnv};
 
-use crate::{Evaluation, Run, RunFolder, Scores};
+use crate::{Evaluation, Reported, Run, RunFolder, Scores};
 
 /// Episodes with a time limit up to this are always played whole, and as many as were asked for.
 const SHORT_LIMIT: u64 = 10_000;
@@ -47,6 +47,7 @@ pub struct Score {
     pub error: Option<f64>,
     pub episodes: usize,
     pub cut_episodes: usize,
+    pub success_rate: Option<f64>,
 }
 
 impl Trial {
@@ -62,8 +63,21 @@ impl Trial {
 }
 
 impl From<Scores> for Score {
-    fn from(Scores { mean_return, mean_return_error, episodes, cut_episodes, .. }: Scores) -> Self {
-        Self { mean: mean_return, error: mean_return_error, episodes, cut_episodes }
+    fn from(Scores { mean_return, mean_return_error, episodes, cut_episodes, reported, .. }: Scores) -> Self {
+        Self {
+            mean: mean_return,
+            error: mean_return_error,
+            episodes,
+            cut_episodes,
+            success_rate: reported.success_rate,
+        }
+    }
+}
+
+impl Standings {
+    /// Has the best policy play again before it is next compared, because the evaluation environment has changed.
+    pub fn forget_trial(&mut self) {
+        self.incumbent = None;
     }
 }
 
@@ -116,6 +130,10 @@ pub fn evaluate(run: &mut Run, env: &mut dyn VecEnv, interrupt: &AtomicBool) -> 
     let scores = contest.run(run.agent.policy(), env)?;
     run.row.record("eval/mean_reward", scores.mean_return);
     run.row.record("eval/mean_ep_length", scores.mean_length);
+    let info = run.history.keys.admit(&scores.reported.info.clone().into_iter().collect());
+    let info = info.iter().map(|(key, mean)| (key.into(), mean)).collect();
+    let success_rate = scores.reported.success_rate.or(run.history.keys.knows_success().then_some(0.0));
+    Reported { success_rate, info }.record("eval/success_rate", "eval/info/", &mut run.row);
     if scores.cut_episodes > 0 {
         run.row.record("eval/cut_episodes", scores.cut_episodes as f64);
     }

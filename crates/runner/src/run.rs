@@ -8,6 +8,7 @@ use tallow_core::{
 
 use crate::clock::Clock;
 use crate::evaluator::Standings;
+use crate::reports::{Keys, MAX_KEYS, Reported};
 use crate::{Change, Ending, RunFolder, RunSettings, Summary};
 
 const RECENT_EPISODES: usize = 100;
@@ -42,6 +43,9 @@ tallow_core::brief_debug!(Run, |this| settings: this.settings, progress: this.pr
 pub(crate) struct History {
     pub recent: VecDeque<Episode>,
     pub episodes: u64,
+    /// The reports on the recent episodes, each with its episode's number.
+    pub reports: VecDeque<(u64, Metrics)>,
+    pub keys: Keys,
     pub train_seconds: f64,
     pub last_return: Option<f64>,
     /// The best evaluation's mean return and step.
@@ -110,6 +114,14 @@ impl Run {
         self.history.recent.iter()
     }
 
+    /// What the environment has said of those episodes.
+    pub fn recent_reports(&self) -> Reported {
+        let History { recent, reports, keys, .. } = &self.history;
+        let mut means = Reported::of(reports.iter().map(|(_, report)| report), recent.len());
+        means.success_rate = means.success_rate.or(keys.knows_success().then_some(0.0));
+        means
+    }
+
     /// The contents of the best evaluated policy's file, if there has been an evaluation.
     pub fn best_policy(&self) -> Option<&[u8]> {
         Some(&self.best_policy[..]).filter(|file| !file.is_empty())
@@ -156,6 +168,8 @@ impl Run {
             best_return: best_score.map(|score| score.mean).or(best.map(|(score, _)| score)),
             best_return_error: best_score.and_then(|score| score.error),
             best_env_steps: best.map(|(_, step)| step),
+            success_rate: last.and_then(|score| score.success_rate),
+            best_success_rate: best_score.and_then(|score| score.success_rate),
             scored_episodes: last.map_or(0, |score| score.episodes),
             cut_episodes: last.map_or(0, |score| score.cut_episodes),
             best_cut_episodes: best_score.map_or(0, |score| score.cut_episodes),
@@ -208,9 +222,18 @@ impl Run {
         self.folder.as_ref().map_or(Ok(()), |folder| folder.write(name, bytes))
     }
 
-    pub(crate) fn record(&mut self, episodes: &[Episode]) {
-        let History { recent, episodes: count, .. } = &mut self.history;
+    pub(crate) fn record(&mut self, episodes: &[Episode], new_reports: &[(usize, Metrics)]) {
+        let History { recent, episodes: count, reports, keys, .. } = &mut self.history;
+        let (had_overflowed, mut numbered) = (keys.has_overflowed, episodes.iter().zip(*count..));
+        for (lane, report) in new_reports {
+            let number = numbered.find(|(episode, _)| episode.lane == *lane).map_or(*count, |(_, number)| number);
+            reports.push_back((number, keys.admit(report)));
+        }
+        if keys.has_overflowed && !had_overflowed {
+            self.notices.push(format!("the environment reports over {MAX_KEYS} numbers; only the first are logged"));
+        }
         *count = count.saturating_add(episodes.len() as u64);
+        reports.drain(..reports.partition_point(|(number, _)| count.saturating_sub(*number) > RECENT_EPISODES as u64));
         recent.extend(episodes);
         recent.drain(..recent.len().saturating_sub(RECENT_EPISODES));
         let goal = self.settings.stop_return.filter(|_| recent.len() == RECENT_EPISODES);
@@ -232,6 +255,7 @@ impl Persist for Run {
         self.changes = changed.collect();
         archive.expect("environment", &self.env.name)?;
         archive.expect("environment arguments", &serde_json::json!(self.env.args).to_string())?;
+        archive.expect_description("wrappers", &self.env.wrappers)?;
         archive.expect("seed", &self.settings.seed)?;
         archive.value("environment steps", &mut self.progress.env_steps)?;
         archive.value("ending", &mut self.ending)?;

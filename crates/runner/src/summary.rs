@@ -51,6 +51,12 @@ pub struct Summary {
     /// The step at which the best policy was taken.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub best_env_steps: Option<u64>,
+    /// The share of the last policy's episodes that succeeded, if the environment says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub success_rate: Option<f64>,
+    /// That of the best policy's.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub best_success_rate: Option<f64>,
     /// The episodes behind each final score.
     #[serde(default)]
     pub scored_episodes: usize,

@@ -43,6 +43,7 @@ struct Settings<A> {
 }
 
 const EITHER: &str = "discrete, continuous";
+const ANY: &str = "discrete, continuous, mixed";
 
 /// Every algorithm.
 pub const ALGORITHMS: &[AlgorithmEntry] = &[
@@ -52,9 +53,9 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
         ..AlgorithmEntry::of::<MunchausenSettings>("soft-dqn", "discrete", "DQN with entropy-regularised targets")
     },
     AlgorithmEntry::of::<MunchausenSettings>("mdqn", "discrete", "Munchausen DQN"),
-    AlgorithmEntry::of::<ReinforceSettings>("reinforce", EITHER, "Monte Carlo policy gradient"),
-    AlgorithmEntry::of::<A2cSettings>("a2c", EITHER, "Advantage actor-critic"),
-    AlgorithmEntry::of::<PpoSettings>("ppo", EITHER, "Proximal policy optimisation"),
+    AlgorithmEntry::of::<ReinforceSettings>("reinforce", ANY, "Monte Carlo policy gradient"),
+    AlgorithmEntry::of::<A2cSettings>("a2c", ANY, "Advantage actor-critic"),
+    AlgorithmEntry::of::<PpoSettings>("ppo", ANY, "Proximal policy optimisation"),
     AlgorithmEntry::of::<SacSettings>("sac", EITHER, "Soft actor-critic with a learned temperature"),
     AlgorithmEntry::of::<SacVSettings>("sac-v", EITHER, "Soft actor-critic with a value network"),
     AlgorithmEntry::of::<Td3Settings>("td3", "continuous", "Twin delayed DDPG"),

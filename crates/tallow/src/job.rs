@@ -24,6 +24,12 @@ pub struct Job {
     pub preset: Option<String>,
     /// Arguments for the environment.
     pub env_args: Table,
+    /// The Gymnasium wrappers around it, innermost first, each as `module:NAME` or `module:NAME(key=value)`.
+    pub wrappers: Vec<String>,
+    /// The environment that policies are chosen and scored on, if that is another. It gets the same wrappers.
+    pub eval_env: Option<String>,
+    /// Arguments for that environment or, if there is none, those that differ in evaluation.
+    pub eval_env_args: Table,
     /// Settings that override the preset's.
     pub settings: Table,
     /// The user's own modules, in place of built-in chains.
@@ -44,6 +50,9 @@ impl Job {
             env: env.into(),
             preset: None,
             env_args: Table::new(),
+            wrappers: Vec::new(),
+            eval_env: None,
+            eval_env_args: Table::new(),
             settings: Table::new(),
             modules: Modules::default(),
             cores: None,
@@ -79,7 +88,7 @@ impl Job {
         Self { modules, ..self }
     }
 
-    /// Takes on the contents of a config file: settings, and any `algorithm`, `env`, `preset` and `env_args`.
+    /// Takes on the contents of a config file: settings, and any of the job's own fields.
     pub fn config(mut self, config: Table) -> Result<Self> {
         for (key, value) in config {
             match (key.as_str(), value) {
@@ -87,10 +96,19 @@ impl Job {
                 ("env", Value::String(name)) => self.env = name,
                 ("preset", Value::String(name)) => self.preset = Some(name),
                 ("env_args", Value::Table(args)) => self.env_args.extend(args),
-                ("algorithm" | "env" | "preset", value) => {
+                ("eval_env", Value::String(name)) => self.eval_env = Some(name),
+                ("eval_env_args", Value::Table(args)) => self.eval_env_args.extend(args),
+                ("wrappers", value) => {
+                    let refuse =
+                        |_| Error::Setting(format!("`wrappers` must be a list such as [\"module:NAME\"], not {value}"));
+                    self.wrappers = value.clone().try_into().map_err(refuse)?;
+                }
+                ("algorithm" | "env" | "preset" | "eval_env", value) => {
                     return Err(Error::Setting(format!("`{key}` must be a name, not {value}")));
                 }
-                ("env_args", value) => return Err(Error::Setting(format!("`env_args` must be a table, not {value}"))),
+                ("env_args" | "eval_env_args", value) => {
+                    return Err(Error::Setting(format!("`{key}` must be a table, not {value}")));
+                }
                 (_, value) => _ = self.settings.insert(key, value),
             }
         }
@@ -102,7 +120,18 @@ impl Job {
     pub fn to_config(&self) -> Table {
         let names = [("algorithm", Some(&self.algorithm)), ("env", Some(&self.env)), ("preset", self.preset.as_ref())];
         let names = names.into_iter().filter_map(|(key, name)| Some((key.to_string(), name?.as_str().into())));
-        names.chain(self.settings.clone()).chain([("env_args".into(), self.env_args.clone().into())]).collect()
+        let env_args = ("env_args".into(), self.env_args.clone().into());
+        names.chain(self.settings.clone()).chain(self.optional_fields()).chain([env_args]).collect()
+    }
+
+    /// The wrappers and the evaluation environment, as far as there are any.
+    pub(crate) fn optional_fields(&self) -> Table {
+        let fields = [
+            ("wrappers", (!self.wrappers.is_empty()).then(|| self.wrappers.clone().into())),
+            ("eval_env", self.eval_env.clone().map(Value::from)),
+            ("eval_env_args", (!self.eval_env_args.is_empty()).then(|| self.eval_env_args.clone().into())),
+        ];
+        fields.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect()
     }
 
     /// A name for a folder: the algorithm, the environment and `details`, with only characters that are safe in a path.
@@ -117,11 +146,22 @@ impl Job {
     pub fn env_spec(&self) -> Result<EnvSpec> {
         let launch: LaunchSettings = apply(&to_table(&LaunchSettings::default())?, &self.settings)?;
         let mut spec = EnvSpec::named(&self.env);
+        spec.wrappers.clone_from(&self.wrappers);
         if spec.name.starts_with("gym:") {
             let run: RunSettings = apply(&to_table(&RunSettings::default())?, &self.settings)?;
             (spec.seed, spec.adapt) = (launch.env_seed.fixed().unwrap_or(run.seed), launch.adapt_env);
         }
         self.env_args.iter().try_fold(spec, |spec, (key, value)| Ok(spec.with_arg(key, argument(key, value)?)))
+    }
+
+    /// Those of the environment for evaluation.
+    pub fn eval_env_spec(&self) -> Result<EnvSpec> {
+        let mut job = self.clone();
+        if let Some(other) = self.eval_env.as_ref().filter(|name| **name != self.env) {
+            (job.env, job.env_args) = (other.clone(), Table::new());
+        }
+        job.env_args.extend(self.eval_env_args.clone());
+        job.env_spec()
     }
 }
 

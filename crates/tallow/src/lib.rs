@@ -23,7 +23,8 @@ pub use tallow_core::{
 pub use tallow_envs::{Serial, Threaded, TimeLimit, check_env};
 pub use tallow_policy::{NetworkPolicy, PolicyFile};
 pub use tallow_runner::{
-    Coach, Ending, Evaluation, Observer, ProgressBar, Run, RunFolder, RunSettings, Scores, Summary, Trainer, evaluate,
+    Coach, Ending, Evaluation, Observer, ProgressBar, Reported, Run, RunFolder, RunSettings, Scores, Summary, Trainer,
+    evaluate,
 };
 pub use toml::{Table, Value};
 pub use {

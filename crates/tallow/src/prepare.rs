@@ -30,7 +30,6 @@ const INCIDENTAL: [&str; 3] = ["threads", "device", "cuda_graphs"];
 const LARGE_BUFFER_BYTES: f64 = 1e9;
 
 /// A job that has passed every check.
-#[derive(Debug)]
 #[non_exhaustive]
 pub struct Prepared<W = Stepped> {
     /// The trainer, not yet in any folder.
@@ -38,6 +37,8 @@ pub struct Prepared<W = Stepped> {
     /// Every resolved setting, as `config.toml` holds them.
     pub config: Table,
 }
+
+tallow_core::brief_debug!(Prepared<W>, |this| trainer: this.trainer, config: this.config);
 
 impl<W> Prepared<W> {
     /// The trainer, for a new run in `folder`, whose `config.toml` is written.
@@ -58,6 +59,21 @@ impl<W> Prepared<W> {
     }
 }
 
+/// Takes Stable-Baselines3's `net_arch = {pi = [..], vf = [..]}` apart.
+fn split_net_arch(mut settings: Table) -> Result<Table> {
+    let Some(Value::Table(parts)) = settings.get("net_arch").cloned() else { return Ok(settings) };
+    settings.remove("net_arch");
+    for (part, widths) in parts {
+        let key = match part.as_str() {
+            "pi" | "actor" => "net_arch",
+            "vf" | "qf" | "critic" => "critic_net_arch",
+            _ => return Err(check::unknown("part of `net_arch`", &part, ["pi", "vf", "qf"])),
+        };
+        check::require(key, "twice", settings.insert(key.into(), widths).is_none(), "given once")?;
+    }
+    Ok(settings)
+}
+
 /// A job's settings, as far as they can be resolved without its environment.
 struct Plan<'a> {
     job: &'a Job,
@@ -71,7 +87,7 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(job: &'a Job) -> Result<Self> {
         let mut overrides = presets::find(job.preset.as_deref(), &job.algorithm, &job.env)?;
-        overrides.extend(job.settings.clone());
+        overrides.extend(split_net_arch(job.settings.clone())?);
         let run: RunSettings = apply(&to_table(&RunSettings::default())?, &overrides)?;
         let launch: LaunchSettings = apply(&to_table(&LaunchSettings::default())?, &overrides)?;
         run.validate()?;
@@ -155,9 +171,13 @@ impl<'a> Plan<'a> {
         let mut recorded: BTreeMap<_, _> = recorded.map(|(key, value)| (key.clone(), text(value))).collect();
         let Job { algorithm, env, env_args, .. } = self.job;
         recorded.insert("algorithm".into(), algorithm.as_str().into());
+        let optional = self.job.optional_fields();
+        recorded.extend(
+            ["eval_env", "eval_env_args"].map(|key| (key.into(), optional.get(key).map(text).unwrap_or_default())),
+        );
         let mut config =
             Table::from_iter([("algorithm".into(), algorithm.as_str().into()), ("env".into(), env.as_str().into())]);
-        config.extend(self.resolved);
+        config.extend(self.resolved.into_iter().chain(optional));
         config.insert("env_args".into(), env_args.clone().into());
         Ok(Prepared { trainer: trainer.with_env_spec(self.job.env_spec()?).with_config(recorded), config })
     }
@@ -175,17 +195,29 @@ impl Job {
         let defaults = entry.defaults(&Spaces::new(Space::Discrete(1), Space::Discrete(1)))?;
         plan.check_keys(&defaults)?;
         (entry.resolve)(&defaults, &plan.overrides)?;
-        self.env_spec().map(|_| (entry, plan))
+        let evaluates = plan.eval_lanes() > 0 || self.eval_env_spec()? == self.env_spec()?;
+        check::require("eval_freq", 0, evaluates, "above 0 if evaluation has an environment of its own")?;
+        self.eval_env_spec().and(self.env_spec()).map(|_| (entry, plan))
     }
 
     /// Resolves and checks every setting, and builds the environments and the agent.
     pub fn prepare(&self) -> Result<Prepared> {
         let (entry, mut plan) = self.plan()?;
-        let mut maker = Maker::new(&self.env_spec()?, plan.threads()?).with_copies(plan.launch.env_copies);
-        let env = maker.for_training(plan.launch.n_envs, plan.eval_lanes())?;
+        let (spec, eval_spec, threads, copies) =
+            (self.env_spec()?, self.eval_env_spec()?, plan.threads()?, plan.launch.env_copies);
+        let mut maker = Maker::new(&spec, threads).with_copies(copies);
+        let env = maker.for_training(plan.launch.n_envs, if spec == eval_spec { plan.eval_lanes() } else { 0 })?;
         let mut trainer = plan.trainer(env, |plan, setup, env| plan.build(entry, setup, Some(env)))?;
         trainer = match plan.eval_lanes() {
             0 => trainer,
+            lanes if spec != eval_spec => {
+                let mut maker = Maker::new(&eval_spec, threads).with_copies(copies);
+                let in_context = |cause| Error::Setting(format!("the evaluation environment cannot be used: {cause}"));
+                let env = maker.for_evaluation(lanes).map_err(in_context)?;
+                let expected = "the training one, as only one copy can exist at a time";
+                check::require("eval_env", "another", maker.copies() != Copies::Single, expected)?;
+                trainer.evaluate_on(env).map_err(in_context)?
+            }
             _ if maker.copies() == Copies::Single => trainer
                 .evaluate_between_episodes()
                 .with_notices(["evaluation borrows the training environment between episodes".into()]),

@@ -1,7 +1,7 @@
 use tallow_core::{Archive, Persist, Progress, Result, Rng, Space, Status};
 use tallow_models::Head;
 
-/// The ways in which one lane can explore. Each writes an index, or values within ±1.
+/// The ways in which one lane can explore. Each writes legal indices, or values within ±1.
 #[non_exhaustive]
 pub struct Explorer<'a> {
     /// How far the run has come.
@@ -10,6 +10,8 @@ pub struct Explorer<'a> {
     pub rng: &'a mut Rng,
     /// One standard normal value for each continuous action, correlated over time if the learner asks.
     pub noise: &'a [f32],
+    /// The lane's mask of legal actions, which is empty if there is none.
+    pub mask: &'a [f32],
     pub(super) head: &'a Head,
     pub(super) space: &'a Space,
 }
@@ -28,7 +30,13 @@ impl Explorer<'_> {
 
     /// An action drawn uniformly.
     pub fn random(self, action: &mut [f32]) {
-        self.space.draw(self.rng, action);
+        self.space.draw_legal(self.rng, self.mask, action);
+    }
+
+    /// The best action, each of whose indices is drawn uniformly instead with the chance `epsilon`.
+    pub fn epsilon_greedy(self, output: &[f32], epsilon: f64, action: &mut [f32]) {
+        self.best(output, action);
+        self.head.perturb(epsilon, self.mask, self.rng, action);
     }
 }
 

@@ -5,6 +5,7 @@ mod explorer;
 mod settings;
 
 use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
+use tallow_models::tallow_policy::Row;
 use tallow_models::{Head, Network, NetworkPolicy, Result, Tensor, values};
 use tallow_replay::{Replay, Sampling};
 
@@ -25,7 +26,7 @@ pub trait Learner: Persist + Send {
         Head::greedy(action, true)
     }
 
-    /// Chooses one lane's action from that branch's `output`: by default, with a draw.
+    /// Chooses one lane's action from that branch's `output`, in which illegal choices are −∞: by default, with a draw.
     fn explore(&self, output: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
         explorer.draw(output, action);
     }
@@ -74,8 +75,7 @@ impl<L: Learner> OffPolicy<L> {
         network: &NetworkSettings,
         make_learner: impl FnOnce(&mut Setup) -> Result<L>,
     ) -> Result<Self> {
-        setup.spaces.validate()?;
-        setup.memory.plan_normalizer(network.normalize);
+        setup.plan_input(network)?;
         let replay = settings.replay_settings(setup.lanes)?;
         setup.memory.reserve("`buffer_size`", replay.estimated_bytes_with(&setup.spaces, setup.new_frames))?;
         setup.memory.reserve_batch("`batch_size`", settings.batch_size)?;
@@ -85,7 +85,7 @@ impl<L: Learner> OffPolicy<L> {
         check::require("noise_correlation", correlation, (0.0..1.0).contains(&correlation), "at least 0 and below 1")?;
 
         let Setup { spaces, lanes, seed, .. } = &setup;
-        let noise_width = if spaces.action.choices().is_some() { 0 } else { spaces.action.width() };
+        let noise_width = if spaces.action.is_discrete() { 0 } else { spaces.action.width() };
         Ok(Self {
             player: Player::new(
                 &setup,
@@ -138,16 +138,15 @@ impl<L: Learner> OffPolicy<L> {
     fn train(&mut self, progress: Progress, is_last: bool) -> Result<()> {
         self.replay.sample(self.settings.batch_size, &mut self.sampling, &mut self.sampled)?;
         self.player.scale(&mut self.sampled.reward, self.settings.n_steps);
-        let inputs = Batch::upload(&self.sampled, &self.player)?.into_tensors();
+        let batch = Batch::upload(&mut self.sampled, &self.player)?;
 
         let logged = is_last && progress.reports_within(self.round_steps());
         let (learning_rate, normal) = (self.settings.learning_rate.at(progress), &mut || self.sampling.normal());
         let Player { backend, metrics, .. } = &mut self.player;
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
         context.log_with("train/learning_rate", || Ok(learning_rate))?;
-        let td_error = context.repeat(self.learner.phase(), &inputs, |inputs, context| {
-            self.learner.update(&Batch::from_tensors(inputs), context)
-        })?;
+        let td_error =
+            context.repeat(self.learner.phase(), &batch, |batch, context| self.learner.update(batch, context))?;
 
         self.updates = self.updates.saturating_add(1);
         if self.settings.replay != Sampling::Uniform {
@@ -169,16 +168,15 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
             return self.player.act_at_random(obs, repetition, actions);
         }
         let mut lane = 0;
-        self.player.act(obs, actions, |head, output, rng, action| {
+        self.player.act(obs, actions, |Row { head, output, mask, .. }, rng, action| {
             let noise = self.noise.next(lane, rng);
-            self.learner.explore(output, Explorer { progress, rng, noise, head, space: &self.space }, action);
+            self.learner.explore(output, Explorer { progress, rng, noise, mask, head, space: &self.space }, action);
             lane += 1;
         })
     }
 
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
-        self.player.record(steps, |steps| self.replay.push(steps))?;
-        self.player.policy.encoder.observe(steps.obs);
+        self.player.record(steps, |steps, encoder| self.replay.push(steps).map(|()| encoder.observe(steps.obs)))?;
         self.noise.end_episodes(steps.status.iter().copied());
         Ok(())
     }
@@ -217,12 +215,13 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
 
 impl<L: Learner> Persist for OffPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        let Player { policy, reward_scale, exploration, actions, metrics, .. } = &mut self.player;
+        let Player { policy, stack, reward_scale, exploration, actions, metrics, .. } = &mut self.player;
         archive.value("steps since the last round", &mut self.steps_since_round)?;
         archive.slice("latest actions", actions)?;
         archive.value("updates", &mut self.updates)?;
         archive.value("unreported scalars", metrics)?;
         let Self { learner, noise, sampling, replay, .. } = self;
-        archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])
+        archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])?;
+        stack.iter_mut().try_for_each(|stack| stack.persist(archive))
     }
 }

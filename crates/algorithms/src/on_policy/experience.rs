@@ -1,15 +1,35 @@
 use tallow_core::{Policy, mean_and_variance};
-use tallow_models::{Result, Tensor};
+use tallow_models::{Result, Tensor, candle_core};
 
 use super::Collector;
 use crate::Context;
 use crate::player::{Player, action_tensor};
 
+/// What was seen and done in some steps.
+#[derive(Clone)]
+pub(crate) struct Rows {
+    pub obs: Tensor,
+    pub mask: Option<Tensor>,
+    /// As drawn, before clipping for the environment.
+    pub action: Tensor,
+}
+
+tallow_models::inputs!(Rows { obs, mask, action });
+
+impl Rows {
+    /// The rows that `pick` takes from each matrix.
+    pub fn pick(&self, pick: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> Result<Self> {
+        Ok(Self {
+            obs: pick(&self.obs)?,
+            mask: self.mask.as_ref().map(&pick).transpose()?,
+            action: pick(&self.action)?,
+        })
+    }
+}
+
 /// The data of one update, played by the current policy.
 pub struct Experience<'a> {
-    pub(crate) obs: Tensor,
-    /// As drawn, before clipping for the environment.
-    pub(crate) action: Tensor,
+    pub(crate) rows: Rows,
     pub(crate) reward: Vec<f32>,
     pub(crate) final_obs: Tensor,
     collector: &'a Collector,
@@ -27,9 +47,9 @@ impl<'a> Experience<'a> {
         let (obs, action, reward, final_obs) = collector.data();
         let mut reward = reward.to_vec();
         player.scale(&mut reward, collector.horizon());
+        let action = action_tensor(action, player.policy.spaces(), &player.backend)?;
         Ok(Self {
-            obs: player.encode(obs)?,
-            action: action_tensor(action, player.policy.spaces(), &player.backend)?,
+            rows: Rows { obs: player.encode(obs)?, mask: player.mask(obs)?, action },
             reward,
             final_obs: player.encode(final_obs)?,
             collector,

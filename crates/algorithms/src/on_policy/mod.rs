@@ -10,7 +10,7 @@ use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Sched
 use tallow_models::{Result, Tensor};
 
 pub(crate) use self::collector::Collector;
-pub(crate) use self::experience::{Estimates, Experience, standardize};
+pub(crate) use self::experience::{Estimates, Experience, Rows, standardize};
 pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
@@ -52,7 +52,7 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), ActorCriticSettings::validate)?;
-        setup.memory.plan_normalizer(settings.network.normalize);
+        setup.plan_input(&settings.network)?;
         let collector = make_collector(&mut setup)?;
         let model = Model::new(settings, critic, &mut setup)?;
         setup.check_modules()?;
@@ -76,17 +76,17 @@ impl<L: Learner> OnPolicy<L> {
         progress.previous_steps = progress.previous_steps.min(progress.env_steps.saturating_sub(self.collector.span()));
         let (learning_rate, normal) = (self.learning_rate.at(progress), &mut || exploration.normal());
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
-        let sample = logged.then(|| spread_rows(&experience.obs)).transpose()?;
-        let snapshot = |model: &Model, obs: &Tensor| {
-            model.network.forward_detached(obs, None).and_then(|[output]| model.distribution(output))
+        let sample = logged.then(|| spread(&experience.rows)).transpose()?;
+        let snapshot = |model: &Model, rows: &Rows| {
+            model.network.forward_detached(&rows.obs, None).and_then(|[output]| model.distribution(&output, rows))
         };
-        let before = sample.as_ref().map(|obs| snapshot(&self.model, obs)).transpose()?;
+        let before = sample.as_ref().map(|rows| snapshot(&self.model, rows)).transpose()?;
 
         self.learner.update(&mut self.model, &experience, &mut context)?;
         self.model.share_deviations(policy)?;
 
-        if let Some((obs, before)) = sample.zip(before) {
-            context.log("train/kl", &before.divergence(&snapshot(&self.model, &obs)?)?)?;
+        if let Some((rows, before)) = sample.zip(before) {
+            context.log("train/kl", &before.divergence(&snapshot(&self.model, &rows)?)?)?;
             context.log_with("train/learning_rate", || Ok(learning_rate))?;
         }
         if !is_first {
@@ -96,10 +96,11 @@ impl<L: Learner> OnPolicy<L> {
     }
 }
 
-fn spread_rows(obs: &Tensor) -> Result<Tensor> {
-    let rows = obs.dim(0)?;
+fn spread(all: &Rows) -> Result<Rows> {
+    let rows = all.obs.dim(0)?;
     let chosen = (0..rows.min(KL_ROWS)).map(|index| (index * rows / rows.min(KL_ROWS)) as u32);
-    Ok(obs.index_select(&Tensor::from_iter(chosen, obs.device())?, 0)?)
+    let ids = Tensor::from_iter(chosen, all.obs.device())?;
+    all.pick(|matrix| matrix.index_select(&ids, 0))
 }
 
 impl<L: Learner + 'static> Agent for OnPolicy<L> {
@@ -108,11 +109,11 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
     }
 
     fn explore(&mut self, obs: Obs<'_>, _: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
-        self.player.act(obs, actions, |head, output, rng, action| head.draw(output, rng, action))
+        self.player.act(obs, actions, |row, rng, action| row.head.draw(row.output, rng, action))
     }
 
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
-        self.player.record(steps, |steps| self.collector.push(steps))
+        self.player.record(steps, |steps, _| self.collector.push(steps))
     }
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
@@ -149,10 +150,11 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
 
 impl<L: Learner> Persist for OnPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        let Player { policy, reward_scale, exploration, metrics, .. } = &mut self.player;
+        let Player { policy, stack, reward_scale, exploration, metrics, .. } = &mut self.player;
         archive.value("unreported scalars", metrics)?;
         let Self { learner, model, collector, .. } = self;
         archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])?;
+        stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
         Ok(model.share_deviations(policy)?)
     }
 }

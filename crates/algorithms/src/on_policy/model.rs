@@ -4,17 +4,18 @@ use tallow_core::{Archive, Persist, mean_and_variance};
 use tallow_models::candle_core::TensorId;
 use tallow_models::loss::sum_of_means;
 use tallow_models::{
-    Architecture, Head, Init, Network, NetworkPolicy, Optimizer, Result, Tensor, Trainable, Var, mean_value, values,
+    Head, Init, Inputs, Network, NetworkPolicy, Optimizer, Result, Tensor, Trainable, Var, mean_value, values,
 };
 
-use super::distribution::Distribution;
-use super::{ActorCriticSettings, OnPolicySettings};
+use super::distribution::{Distribution, Family};
+use super::{ActorCriticSettings, OnPolicySettings, Rows};
 use crate::{Context, Setup};
 
 /// The actor, the critic if there is one, and the optimizer of both.
 pub struct Model {
     pub(crate) network: Network,
     pub(crate) head: Head,
+    family: Family,
     pub(crate) log_std: Option<Var>,
     optimizer: Optimizer,
     ent_coef: f64,
@@ -41,16 +42,17 @@ impl Model {
     ) -> Result<Self> {
         let (head, log_std) = settings.head(&setup.spaces.action, &setup.backend)?;
         let shape = &settings.network;
-        let (shared, own) = shape.net_arch.split_at(if critic.is_some_and(|critic| critic.shared_trunk) {
-            shape.net_arch.len()
-        } else {
-            0
-        });
-        let mut architecture = Architecture::with_stem(&setup.spaces.obs, shape.stem)?
-            .shared(shared, shape.activation)
-            .branch("actor", own, shape.activation, head.outputs());
+        let critic_arch = critic.and_then(|critic| critic.critic_net_arch.as_deref());
+        let shares = critic.is_some_and(|critic| critic.shared_trunk) && critic_arch.is_none();
+        let (shared, own) = shape.net_arch.split_at(if shares { shape.net_arch.len() } else { 0 });
+        let mut architecture = shape.stem(&setup.spaces.obs)?.shared(shared, shape.activation).branch(
+            "actor",
+            own,
+            shape.activation,
+            head.outputs(),
+        );
         if critic.is_some() {
-            architecture = architecture.branch("critic", own, shape.activation, 1);
+            architecture = architecture.branch("critic", critic_arch.unwrap_or(own), shape.activation, 1);
         }
         let init = if settings.ortho_init { Init::Orthogonal { output_gains: vec![0.01, 1.0] } } else { Init::Uniform };
         let network = setup.network(architecture, &init)?;
@@ -58,6 +60,7 @@ impl Model {
         let optimizer = Optimizer::new(parts, settings.rule(), &setup.backend)?.clipped(settings.max_grad_norm)?;
         Ok(Self {
             network,
+            family: Family::new(&head, &setup.backend)?,
             head,
             log_std,
             optimizer,
@@ -67,8 +70,9 @@ impl Model {
         })
     }
 
-    pub(crate) fn distribution(&self, output: Tensor) -> Result<Distribution> {
-        Distribution::new(&self.head, output, self.log_std.as_ref(), self.network.backend())
+    /// The policy in `rows`, from the actor's `output` for them.
+    pub(crate) fn distribution(&self, output: &Tensor, rows: &Rows) -> Result<Distribution> {
+        self.family.at(output, rows.mask.as_ref(), self.log_std.as_ref())
     }
 
     /// The actor's output and V(s), with gradients. Until the next step, the same tensor costs no second pass.
@@ -117,16 +121,15 @@ impl Model {
         self.optimizer.minimize(&loss, context.learning_rate).map(|()| loss)
     }
 
-    /// Takes a step on the `terms` of some `data`, whose work depends on nothing but the number of rows.
-    pub(crate) fn fit<const N: usize>(
+    /// Takes a step on the `terms` of some `data`, whose work depends on nothing but the number of its `rows`.
+    pub(crate) fn fit<I: Inputs>(
         &mut self,
-        data: &[Tensor; N],
-        terms: fn(&Self, [&Tensor; N]) -> Result<Terms>,
+        data: &I,
+        rows: usize,
+        terms: fn(&Self, &I) -> Result<Terms>,
         context: &mut Context<'_>,
     ) -> Result<()> {
-        context.repeat(Some(data[0].dim(0)? as u64), data, |data, context| {
-            self.step(&terms(self, std::array::from_fn(|index| &data[index]))?, context)
-        })?;
+        context.repeat(Some(rows as u64), data, |data, context| self.step(&terms(self, data)?, context))?;
         self.latest_pass.take();
         Ok(())
     }
@@ -140,9 +143,7 @@ impl Model {
         context.log(terms.tag, &terms.objective.neg()?)?;
         terms.value_loss.iter().try_for_each(|loss| context.log("train/value_loss", loss))?;
         context.log("train/loss", &self.loss(terms)?)?;
-        if let Distribution::Gaussian(policy) = &terms.policy {
-            context.log("train/std", &policy.log_std.exp()?)?;
-        }
+        terms.policy.deviations()?.iter().try_for_each(|deviations| context.log("train/std", deviations))?;
 
         let store = terms.objective.backward()?;
         let mut gradient = self.network.gradient_values(&store, 1)?;

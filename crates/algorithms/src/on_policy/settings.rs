@@ -96,7 +96,9 @@ pub struct ActorCriticSettings {
     pub vf_coef: f64,
     /// Standardise the advantages of each batch.
     pub normalize_advantage: bool,
-    /// Let the actor and the critic share their dense layers. Convolutions are always shared.
+    /// The widths of the hidden layers of the critic, if those differ from `net_arch`; or `none`.
+    pub critic_net_arch: Option<Vec<usize>>,
+    /// Let the actor and the critic share `net_arch`, unless the critic has its own. Convolutions are always shared.
     pub shared_trunk: bool,
 }
 

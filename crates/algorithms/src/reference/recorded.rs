@@ -21,6 +21,7 @@ type Logs = BTreeMap<String, f64>;
 struct Case {
     settings: BTreeMap<String, Value>,
     discrete: bool,
+    spaces: Option<Spaces>,
     initial: Weights,
     last: Weights,
     updates: Vec<Rows>,
@@ -59,7 +60,11 @@ fn for_each_case<A: Algorithm>(algorithm: &str, count: usize, check: impl Fn(&st
             Space::bounded(3, -9.0, 9.0),
             if case.discrete { Space::Discrete(3) } else { Space::bounded(2, -1.0, 1.0) },
         );
-        let setup = Setup::for_spaces(&spaces, case.steps.first().map_or(1, |step| step.reward.len()), 0);
+        let setup = Setup::for_spaces(
+            case.spaces.as_ref().unwrap_or(&spaces),
+            case.steps.first().map_or(1, |step| step.reward.len()),
+            0,
+        );
         check(
             &format!("{name} on {backend:?}"),
             case,
@@ -115,6 +120,8 @@ fn check_off_policy<const N: usize>(
             discount,
             next_obs,
             weight,
+            mask: None,
+            next_mask: None,
         };
         let mut noise = rows.noise.iter();
         let (_, logs) = logged(backend, &mut || *noise.next().unwrap(), |context| learner.update(&batch, context));
@@ -214,5 +221,36 @@ fn a2c() {
 
 #[test]
 fn ppo() {
-    for_each_case("ppo", 3, check_on_policy::<_, PpoSettings>);
+    for_each_case("ppo", 8, check_on_policy::<_, PpoSettings>);
+}
+
+#[test]
+fn a_dictionary_with_an_image_is_read_as_by_a_multi_input_policy() {
+    #[derive(Deserialize)]
+    struct Recorded {
+        spaces: Spaces,
+        floats: Vec<f32>,
+        logits: Vec<f32>,
+        values: Vec<f32>,
+    }
+    // Weights and pixels follow from their places, so that the file need not hold them.
+    let pattern = |len: usize, salt: usize| (0..len).map(move |index| (index * index + salt * index) % 251);
+    let Recorded { spaces, floats, logits, values: expected } =
+        serde_json::from_str(include_str!("../../tests/recorded/multi_input.json")).unwrap();
+    let pixels: Vec<_> = pattern(2 * spaces.obs.widths().pixels, 1).map(|value| value as u8).collect();
+    for backend in backends() {
+        let agent =
+            PpoSettings::for_spaces(&spaces).build(Setup::for_spaces(&spaces, 1, 0).with_backend(backend)).unwrap();
+        let mut weights = agent.model.network.weights().unwrap();
+        for (name, array) in &mut weights.tensors {
+            let (len, salt) = (array.values.len(), name.bytes().map(usize::from).sum());
+            let scale = 2.0 / ((len / array.shape[0]) as f32).sqrt().max(4.0);
+            array.values = pattern(len, salt).map(|value| (value as f32 / 125.0 - 1.0) * scale).collect();
+        }
+        agent.model.network.set_weights(&weights).unwrap();
+        let [output, value] =
+            agent.model.network.forward(&agent.player.encode(Obs::new(&floats, &pixels)).unwrap()).unwrap();
+        assert_close("logits", &values(&output).unwrap(), &logits);
+        assert_close("values", &values(&value).unwrap(), &expected);
+    }
 }

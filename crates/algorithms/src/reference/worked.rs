@@ -1,8 +1,8 @@
 //! Values worked by hand.
 
 use tallow_core::mean_and_variance;
-use tallow_models::distribution::Categorical;
-use tallow_models::{Tensor, values};
+use tallow_models::distribution::{Categorical, Choices};
+use tallow_models::{Network, Tensor, values};
 
 use super::{backends, load, logged};
 use crate::off_policy::Batch;
@@ -30,9 +30,17 @@ fn munchausen_targets() {
                 discount,
                 next_obs,
                 weight,
+                mask: None,
+                next_mask: None,
             };
-            let target =
-                values(&settings.backup().unwrap().td_target(&batch, |q| Ok(q.clone()), &backend).unwrap()).unwrap()[0];
+            let target = values(
+                &settings
+                    .backup()
+                    .unwrap()
+                    .td_target(&batch, |q| Ok(q.clone()), &Choices::new(&[2], &backend).unwrap())
+                    .unwrap(),
+            )
+            .unwrap()[0];
             assert!((target / expected - 1.0_f32).abs() < 1e-6, "{target} against {expected}");
         }
     }
@@ -100,11 +108,82 @@ fn td3_weighs_each_rows_error() {
         let [zeros, reward, weight] =
             [[0.0; 2], [1.0, -2.0], [1.0, 0.25]].map(|values| backend.column(&values).unwrap());
         let [obs, action, discount, next_obs] = [(); 4].map(|()| zeros.clone());
-        let batch = Batch { obs, action, reward, discount, next_obs, weight };
+        let batch = Batch { obs, action, reward, discount, next_obs, weight, mask: None, next_mask: None };
         let (errors, logs) =
             logged(&backend, &mut || 0.0, |context| off_policy::Learner::update(&mut td3, &batch, context));
         // Each critic's loss is (1·1² + ¼·2²) / 2. Unweighted, the second row would pull the bias down.
         assert_eq!((values(&errors).unwrap(), logs.get("train/critic_loss")), (vec![1.0, -2.0], Some(2.0)));
         assert!(td3.critics.network.weights().unwrap().tensors["critic0.0.bias"].values[0] > 0.0);
     }
+}
+
+/// One transition with a reward of 1 and a discount of ½, whose action has indices of two and of three choices.
+///
+/// Every network's outputs are `OUTPUTS`, whose highest in each group is ruled out before and after.
+fn masked_update<L: off_policy::Learner>(
+    make: impl Fn(&mut Setup) -> Result<L>,
+    networks: impl Fn(&L) -> Vec<Network>,
+    check: impl Fn(f32, &Metrics),
+) {
+    const OUTPUTS: [f32; 5] = [1.0, 100.0, 2.0, 3.0, 200.0];
+    for backend in backends() {
+        let spaces = Spaces::new(Space::bounded(1, 0.0, 1.0), Space::MultiDiscrete(vec![2, 3])).masked();
+        let mut learner = make(&mut Setup::for_spaces(&spaces, 1, 0).with_backend(backend.clone())).unwrap();
+        for network in networks(&learner) {
+            load(&network, |name| if name.ends_with("bias") { OUTPUTS.into() } else { vec![0.0; 5] });
+        }
+        let mask = backend
+            .mask(&models::Encoder::new(&spaces.obs, false), Obs::Floats(&[0.0, 1.0, 0.0, 1.0, 1.0, 0.0]))
+            .unwrap();
+        let [obs, next_obs, reward, discount, weight] =
+            [0.0, 0.0, 1.0, 0.5, 1.0].map(|value| backend.column(&[value]).unwrap());
+        let action = Tensor::new(&[[0_u32, 0]], backend.device()).unwrap();
+        let batch = Batch { obs, action, reward, discount, next_obs, weight, next_mask: mask.clone(), mask };
+        let (errors, logs) = logged(&backend, &mut || 0.0, |context| learner.update(&batch, context));
+        // The action that was taken is worth 1 + 2.
+        check(values(&errors).unwrap()[0] + 3.0, &logs);
+    }
+}
+
+#[test]
+fn no_illegal_choice_enters_a_target_or_an_entropy() {
+    let close = |ours: f64, exact: f64| assert!((ours - exact).abs() < 1e-5, "{ours} against {exact}");
+    let network = NetworkSettings::new(&[], Activation::Relu);
+    let (both, log_sum) = (|dqn: &Dqn| vec![dqn.online.clone(), dqn.target.clone()], (2_f64.exp() + 3_f64.exp()).ln());
+    for double in [false, true] {
+        let settings = DqnSettings { network: network.clone(), double, ..Default::default() };
+        masked_update(
+            |setup| Dqn::new(&settings, None, setup),
+            both,
+            |target, logs| {
+                assert_eq!((target, logs.get("train/action_gap")), (1.0 + 0.5 * (1.0 + 3.0), Some(1.0)));
+            },
+        );
+    }
+
+    let dqn = DqnSettings { network: network.clone(), ..Default::default() };
+    let settings = MunchausenSettings { dqn, temperature: 1.0, munchausen_scale: 0.5, munchausen_floor: -9.0 };
+    masked_update(
+        |setup| Dqn::new(&settings.dqn, Some(settings.backup()?), setup),
+        both,
+        |target, _| {
+            close(target.into(), 1.0 + 0.5 * (2.0 - log_sum) + 0.5 * (1.0 + log_sum));
+        },
+    );
+
+    // With α = 1 and a policy that is the softmax of Q, the soft value is the same.
+    let settings = SacSettings { network, initial_ent_coef: 1.0 + 1e-7, ..Default::default() };
+    let all =
+        |sac: &Sac| vec![sac.actor.policy.network.clone(), sac.critics.network.clone(), sac.target_critics.clone()];
+    let entropy = log_sum - (2.0 * (2.0 - log_sum).exp() + 3.0 * (3.0 - log_sum).exp());
+    masked_update(
+        |setup| Sac::new(&settings, setup),
+        all,
+        |target, logs| {
+            close(target.into(), 1.0 + 0.5 * (1.0 + log_sum));
+            close(logs.get("train/entropy").unwrap(), entropy);
+            // The target is half of ln 2, for the two actions that are legal.
+            close(logs.get("train/ent_coef_loss").unwrap() / 1e-7, entropy - 0.5 * 2_f64.ln());
+        },
+    );
 }

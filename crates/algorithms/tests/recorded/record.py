@@ -1,4 +1,4 @@
-"""Records updates.json: three updates of each algorithm, by Stable-Baselines3 or by plain PyTorch.
+"""Records updates.json: three updates of each algorithm, by Stable-Baselines3, sb3-contrib or plain PyTorch.
 
 Usage: python record.py OUTPUT_FOLDER
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.logger import Logger
@@ -39,6 +40,19 @@ class RandomWorld(gym.Env):
         return self.reset()[0], float(np.float32(self.np_random.normal())), bool(terminated), bool(truncated), {}
 
 
+class MaskedWorld(RandomWorld):
+    """The same, with two indices in an action, of whose choices some are ruled out."""
+
+    def __init__(self, _):
+        super().__init__(True)
+        self.action_space = gym.spaces.MultiDiscrete([3, 4])
+
+    def action_masks(self):
+        mask = self.np_random.random(7) < 0.6
+        mask[[self.np_random.integers(3), 3 + self.np_random.integers(4)]] = True
+        return mask
+
+
 def flat(values):
     return [float(f"{value:.9g}") for value in torch.as_tensor(values).detach().flatten().tolist()]
 
@@ -47,14 +61,14 @@ def linears(*modules):
     return [layer for module in modules for layer in module.modules() if isinstance(layer, nn.Linear)]
 
 
-def named(**chains):
+def named(stride=1, **chains):
     """Tallow's names for the layers. A tuple of layers is one layer with their outputs side by side."""
     tensors = {}
     for name, layers in chains.items():
         for index, layer in enumerate(layers):
             for kind in ("weight", "bias"):
                 parts = layer if isinstance(layer, tuple) else (layer,)
-                tensors[f"{name}.{index}.{kind}"] = flat(torch.cat([getattr(part, kind) for part in parts]))
+                tensors[f"{name}.{stride * index}.{kind}"] = flat(torch.cat([getattr(part, kind) for part in parts]))
     return tensors
 
 
@@ -251,7 +265,8 @@ def step_record(obs, action, reward, next_obs, status):
 
 
 def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwargs):
-    env = DummyVecEnv([lambda: RandomWorld(discrete)] * 2)
+    is_masked = algorithm is sb3_contrib.MaskablePPO
+    env = DummyVecEnv([lambda: (MaskedWorld if is_masked else RandomWorld)(discrete)] * 2)
     settings = settings | COMMON | {"n_steps": 6, "ent_coef": 0.05, "gae_lambda": 0.8}
     model = algorithm("MlpPolicy", env, policy_kwargs={"net_arch": HIDDEN} | policy_kwargs, seed=0, **settings)
     policy, steps = model.policy, []
@@ -259,7 +274,9 @@ def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwarg
 
     def weights():
         actor = linears(policy.mlp_extractor.policy_net, policy.action_net)
-        return {"model": named(actor=actor, critic=linears(policy.mlp_extractor.value_net, policy.value_net))}
+        # These two are layers of their own.
+        stride = 2 if policy.activation_fn in (nn.SiLU, nn.GELU) else 1
+        return {"model": named(stride, actor=actor, critic=linears(policy.mlp_extractor.value_net, policy.value_net))}
 
     def note(local, _):
         infos, ends = local["infos"], local["dones"]
@@ -268,7 +285,11 @@ def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwarg
             "Truncated" if info["TimeLimit.truncated"] else "Terminated" if end else "Running"
             for info, end in zip(infos, ends, strict=True)
         ]
-        steps.append(step_record(local["obs_tensor"], local["actions"], local["rewards"], np.array(next_obs), status))
+        obs = local["obs_tensor"]
+        if is_masked:
+            # Only a successor's value is needed, which no mask changes.
+            obs, next_obs = np.hstack([obs, local["action_masks"]]), np.hstack([next_obs, np.ones((2, 7))])
+        steps.append(step_record(obs, local["actions"], local["rewards"], np.array(next_obs), status))
         return True
 
     if not discrete:
@@ -286,6 +307,10 @@ def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwarg
         "logs": logs,
         "last": weights(),
     }
+    if is_masked:
+        vector = {"continuous": {"low": ["-9"] * OBS, "high": ["9"] * OBS}}
+        parts = [["obs", vector], ["action_mask", {"multi_binary": 7}]]
+        case["spaces"] = {"obs": {"dict": parts}, "action": {"multi_discrete": [3, 4]}}
     return case | {"log_std": [] if discrete else flat(policy.log_std)}
 
 
@@ -349,6 +374,12 @@ def cases():
         sb3_on_policy(sb3.A2C, True, {"normalize_advantage": True}, a2c_tags, {"optimizer": "rmsprop_tf"}, **tf_like),
     )
     yield "ppo target_kl", sb3_on_policy(sb3.PPO, False, {"batch_size": 12, "target_kl": 0.002}, [])
+    tags = ["loss", "approx_kl", "explained_variance"]
+    yield "ppo masked", sb3_on_policy(sb3_contrib.MaskablePPO, True, ppo, tags)
+    for name, kind in {"leaky_relu": nn.LeakyReLU, "elu": nn.ELU, "silu": nn.SiLU, "gelu": nn.GELU}.items():
+        ours, theirs = {"activation": name, "critic_net_arch": [3]}, {"net_arch": {"pi": HIDDEN, "vf": [3]}}
+        clipped = ppo | {"clip_range_vf": 0.03}
+        yield f"ppo {name}", sb3_on_policy(sb3.PPO, True, clipped, tags, ours, activation_fn=kind, **theirs)
 
 
 if __name__ == "__main__":

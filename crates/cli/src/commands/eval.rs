@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use tallow_cli::envs::{Maker, PythonEnv};
 use tallow_cli::settings::{parse_assignment, parse_count};
-use tallow_cli::{EnvSpec, Error, Figure, Job, PolicyFile, Pool, Seed, Value, evaluate, film};
+use tallow_cli::{EnvSpec, Error, Evaluation, Figure, Job, PolicyFile, Pool, Seed, Value, film};
 use tallow_core::printable;
 
 use super::terminal::{quoted, say};
@@ -16,6 +16,11 @@ pub const CUT_ADVICE: &str = "episodes that went on too long were cut and scored
 /// What is said of episodes that did not end.
 pub fn cut_off(episodes: usize) -> String {
     if episodes == 0 { String::new() } else { format!(", {episodes} of them cut") }
+}
+
+/// What is said of the share of episodes that succeeded.
+pub fn successes(rate: Option<f64>) -> String {
+    rate.map_or(String::new(), |rate| format!(", success rate {}", Figure::new(rate)))
 }
 
 #[derive(Args)]
@@ -28,6 +33,15 @@ pub struct Eval {
     /// Pass an argument to the environment
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     env_arg: Vec<(String, Value)>,
+    /// Apply a Gymnasium wrapper; the first is innermost
+    #[arg(long, value_name = "MODULE:NAME")]
+    wrapper: Vec<String>,
+    /// Draw actions from the policy's distribution, in place of its best ones
+    #[arg(long)]
+    stochastic: bool,
+    /// The most threads to use; results do not depend on it [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
     /// Episodes to play
     #[arg(long, value_name = "N", default_value = "10", value_parser = parse_count)]
     episodes: u64,
@@ -45,7 +59,11 @@ pub struct Eval {
 impl Eval {
     pub fn run(self) -> Result<ExitCode> {
         let PolicyFile { policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
-        let mut policy = policy.with_pool(Pool::new(Pool::cores()));
+        let threads = self.threads.map_or_else(Pool::cores, usize::from);
+        let mut policy = policy.with_pool(Pool::new(threads));
+        if self.stochastic && !policy.head().is_stochastic() {
+            say("this policy has no distribution to draw from, so it plays its best actions");
+        }
         let (spec, episodes) = (self.env_spec(&stored)?, self.episodes as usize);
         // A stream of its own, so that these are never the episodes that chose the best policy.
         let seed = Seed(self.seed).stream("scoring");
@@ -58,20 +76,26 @@ impl Eval {
             let mut env = Maker::new(&filmed, 1).inheriting(&stored).for_evaluation(1)?;
             super::write_output(path, "gif", |file| film(&mut policy, &mut env, seed, file))?;
         }
-        let mut maker = Maker::new(&spec, Pool::cores()).inheriting(&stored);
+        let mut maker = Maker::new(&spec, threads).inheriting(&stored);
         let mut env = maker.for_evaluation(episodes.clamp(1, Job::EVALUATION_LANES))?;
         maker.take_notices().into_iter().for_each(say);
-        let scores = evaluate(&mut policy, &mut env, episodes, seed)?;
+        let mut evaluation = Evaluation::new(episodes, seed);
+        evaluation.stochastic = self.stochastic;
+        let scores = evaluation.run(&mut policy, &mut env)?;
         if self.json {
             writeln!(stdout(), "{}", serde_json::to_string(&scores)?)?;
         } else {
             let (mean, deviation) =
                 (Figure::new(scores.mean_return).within(scores.mean_return_error), Figure::new(scores.std_return));
-            let (name, cut) = (printable(&spec.name), cut_off(scores.cut_episodes));
+            let (name, cut) =
+                (printable(&spec.name), cut_off(scores.cut_episodes) + &successes(scores.reported.success_rate));
             writeln!(
                 stdout(),
                 "mean return {mean} over {episodes} episodes of {name}{cut}; their deviation is {deviation}"
             )?;
+            for (key, mean) in &scores.reported.info {
+                writeln!(stdout(), "  {key}: {}", Figure::new(*mean))?;
+            }
         }
         if scores.cut_episodes > 0 {
             say(CUT_ADVICE);
@@ -89,19 +113,27 @@ impl Eval {
         for (key, value) in &stored.args {
             words.extend(["--env-arg".into(), format!("{key}={}", as_toml(value))]);
         }
-        if stored.name.contains(char::is_control)
+        words.extend(stored.wrappers.iter().flat_map(|wrapper| ["--wrapper".into(), wrapper.clone()]));
+        if stored.wrappers.iter().chain([&stored.name]).any(|name| name.contains(char::is_control))
             || stored.args.iter().any(|(key, value)| key.contains(char::is_control) || is_obeyed(value))
         {
             return Err(Error::Format(format!("the policy file's environment has control characters: {words:?}")));
         }
-        if self.env.is_none() && PythonEnv::imports_module(name) {
+        let lacks_wrappers = self.wrapper.is_empty() && !stored.wrappers.is_empty();
+        if lacks_wrappers && *name != stored.name {
+            say("the policy was trained with wrappers, which only --wrapper applies");
+        }
+        if (self.env.is_none() && PythonEnv::imports_module(name)) || (lacks_wrappers && *name == stored.name) {
             let words = [self.policy_file.to_string_lossy().into_owned()].into_iter().chain(words);
             let command = words.fold("tallow eval".to_string(), |command, word| format!("{command} {}", quoted(&word)));
             return Err(Error::Setting(format!(
                 "this policy's environment imports a Python module; if you trust it and its arguments, run: {command}"
             )));
         }
-        self.env_arg.iter().fold(Job::new("", name), |job, (key, value)| job.env_arg(key, value.clone())).env_spec()
+        let mut job = Job::new("", name);
+        job.env_args.extend(self.env_arg.clone());
+        job.wrappers.clone_from(&self.wrapper);
+        job.env_spec()
     }
 }
 

@@ -9,7 +9,7 @@ use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_tom
 use tallow_core::InFile;
 use tallow_runner::{Ending, ProgressBar};
 
-use super::eval::{CUT_ADVICE, cut_off};
+use super::eval::{CUT_ADVICE, cut_off, successes};
 use super::terminal::{INTERRUPTED, interrupt_flag, quoted, say};
 
 #[derive(Args)]
@@ -39,6 +39,15 @@ pub struct Train {
     /// Pass an argument to the environment
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     env_arg: Vec<(String, Value)>,
+    /// Apply a Gymnasium wrapper, as in 'gymnasium.wrappers:ClipReward(max_reward=1)'; the first is innermost
+    #[arg(long, value_name = "MODULE:NAME")]
+    wrapper: Vec<String>,
+    /// Choose and score policies on this environment [default: the training one]
+    #[arg(long, value_name = "ENV")]
+    eval_env: Option<String>,
+    /// Pass an argument to the evaluation environment alone
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
+    eval_env_arg: Vec<(String, Value)>,
 }
 
 #[derive(Args)]
@@ -85,6 +94,9 @@ impl Train {
         }
         job.preset = self.preset.or(job.preset);
         job.env_args.extend(self.env_arg);
+        job.wrappers = if self.wrapper.is_empty() { job.wrappers } else { self.wrapper };
+        job.eval_env = self.eval_env.or(job.eval_env);
+        job.eval_env_args.extend(self.eval_env_arg);
         job.settings.extend(
             self.set.into_iter().chain(self.changes.into_table()).chain(self.seed.map(|seed| ("seed".into(), seed))),
         );
@@ -150,12 +162,16 @@ fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {
         out,
         "trained for {env_steps} steps and {updates} updates in {train_seconds:.1} s ({speed:.0} steps/s){reason}"
     )?;
-    let describe = |score, cut| format!("mean return {score} over {scored_episodes} episodes{}", cut_off(cut));
-    let score =
-        summary.last_score().map_or(String::new(), |score| format!(" ({})", describe(score, summary.cut_episodes)));
+    let describe = |score, cut, rate| {
+        format!("mean return {score} over {scored_episodes} episodes{}{}", cut_off(cut), successes(rate))
+    };
+    let score = summary
+        .last_score()
+        .map_or(String::new(), |score| format!(" ({})", describe(score, summary.cut_episodes, summary.success_rate)));
     writeln!(out, "last policy: {}{score}", folder.join(RunFolder::POLICY).display())?;
     if let Some((score, step)) = summary.best_score().zip(summary.best_env_steps) {
-        let (path, score) = (folder.join(RunFolder::BEST), describe(score, summary.best_cut_episodes));
+        let (path, score) =
+            (folder.join(RunFolder::BEST), describe(score, summary.best_cut_episodes, summary.best_success_rate));
         writeln!(out, "best policy: {} ({score}, from step {step})", path.display())?;
     }
     if summary.cut_episodes + summary.best_cut_episodes > 0 {

@@ -12,7 +12,8 @@ use crate::{AlgorithmEntry, Job};
 
 /// The most runs in one sweep.
 pub const MAX_RUNS: usize = 100_000;
-const KEYS: [&str; 7] = ["algorithms", "envs", "seeds", "preset", "settings", "env_args", "grid"];
+const KEYS: [&str; 10] =
+    ["algorithms", "envs", "seeds", "preset", "settings", "env_args", "wrappers", "eval_env", "eval_env_args", "grid"];
 
 #[derive(Deserialize)]
 struct File {
@@ -26,6 +27,9 @@ struct File {
     env_args: Table,
     #[serde(default)]
     grid: Table,
+    /// The keys that a job takes as they are.
+    #[serde(flatten)]
+    others: Table,
 }
 
 /// Each run's folder name and job, seed by seed, so that a sweep that is cut short is still balanced.
@@ -108,7 +112,7 @@ fn run(file: &File, axes: &[(String, Vec<Value>)], mut index: usize) -> Result<(
     let mut job = Job::new("", "");
     job.preset.clone_from(&file.preset);
     job.env_args.clone_from(&file.env_args);
-    job = job.config(file.settings.clone())?;
+    job = job.config(file.others.clone())?.config(file.settings.clone())?;
     let mut details = String::new();
     for (key, values) in axes.iter().rev() {
         let value = values[index % values.len()].clone();

@@ -1,6 +1,9 @@
 //! Running the program as a user would.
 #![allow(dead_code, reason = "each test program uses its own share")]
 
+pub mod export;
+pub mod quiz;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -14,10 +17,12 @@ impl Desk {
         Self(tempfile::tempdir().unwrap())
     }
 
-    /// A desk that holds `habits.py`.
+    /// A desk that holds `habits.py` and `structures.py`.
     pub fn with_habits() -> Self {
         let desk = Self::new();
-        desk.write("habits.py", std::fs::read(script_path("habits.py")).unwrap());
+        for script in ["habits.py", "structures.py"] {
+            desk.write(script, std::fs::read(script_path(script)).unwrap());
+        }
         desk
     }
 

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tallow_core::serde_json::json;
+use tallow_core::serde_json::{self, json};
 use tallow_core::{
     EnvSpec, Episode, Error, Lanes, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space, Spaces, Steps,
     VecEnv, bytemuck, check,
@@ -101,11 +101,11 @@ impl PythonEnv {
         &self.description.notices
     }
 
-    /// The bytes in the part of an observation that a worker sends.
+    /// The bytes in the part of an observation's pixels that a worker sends.
     fn sent_bytes(&self) -> usize {
-        match self.description.spaces.obs {
+        match &self.description.spaces.obs {
             Space::Pixels(pixels) if self.description.sends_newest_frame => pixels.frame_len(),
-            _ => self.lanes.obs().as_bytes().len() / self.lanes(),
+            space => space.widths().pixels,
         }
     }
 
@@ -129,25 +129,31 @@ impl PythonEnv {
     }
 
     fn read_steps(&mut self) -> Result<()> {
-        let sent = self.sent_bytes();
-        self.lanes.step(|lane, obs, next_obs| {
+        let (sent, width) = (self.sent_bytes(), self.spaces().obs.width());
+        self.lanes.step(|lane, obs, mut next_obs| {
             if self.is_resting[lane] {
-                let stack = bytes(next_obs);
-                stack.copy_from_slice(&obs.as_bytes()[lane * stack.len()..][..stack.len()]);
+                next_obs.copy_from(obs.row(lane, width));
                 return Ok(Outcome::new(0.0, false).into());
             }
             let worker = &mut self.workers[self.homes[lane]].0;
             let (reward, score) =
                 (bytemuck::pod_read_unaligned(worker.take(4)?), bytemuck::pod_read_unaligned(worker.take(8)?));
             let flags = worker.take(1)?[0];
-            let stack = bytes(next_obs);
+            let [floats, stack] = next_obs.into_bytes();
+            floats.copy_from_slice(worker.take(floats.len())?);
             let (older, newest) = stack.split_at_mut(stack.len() - sent);
-            older.copy_from_slice(&obs.as_bytes()[lane * (older.len() + sent) + sent..][..older.len()]);
+            older.copy_from_slice(&obs.blocks().1[lane * (older.len() + sent) + sent..][..older.len()]);
             newest.copy_from_slice(worker.take(sent)?);
             let outcome = Outcome::new(reward, flags & TERMINATED != 0).truncated_if(flags & TRUNCATED != 0);
             Ok::<_, Error>(Played::new(outcome, score, flags & OVER != 0))
         })?;
-        self.lanes.restart_finished(|lane, obs| read_first(&mut self.workers[self.homes[lane]].0, sent, obs))
+        self.lanes.restart_finished(|lane, report, obs| {
+            let worker = &mut self.workers[self.homes[lane]].0;
+            if let len @ 1.. = bytemuck::pod_read_unaligned::<u32>(worker.take(4)?) {
+                *report = serde_json::from_slice(worker.take(len as usize)?).map_err(Error::other)?;
+            }
+            read_first(worker, sent, obs)
+        })
     }
 }
 
@@ -161,14 +167,12 @@ fn expect(worker: &mut Worker, description: &Description) -> Result<()> {
     if describe(worker)? == *description { Ok(()) } else { Err(unequal_lanes()) }
 }
 
-fn bytes(obs: ObsMut<'_>) -> &mut [u8] {
-    if obs.pixels.is_empty() { bytemuck::cast_slice_mut(obs.floats) } else { obs.pixels }
-}
-
 /// Reads an episode's first observation, whose stack repeats its first frame.
 fn read_first(worker: &mut Worker, sent: usize, obs: ObsMut<'_>) -> Result<()> {
+    let [floats, stack] = obs.into_bytes();
+    floats.copy_from_slice(worker.take(floats.len())?);
     let frame = worker.take(sent)?;
-    bytes(obs).chunks_exact_mut(sent).for_each(|place| place.copy_from_slice(frame));
+    stack.chunks_exact_mut(sent.max(1)).for_each(|place| place.copy_from_slice(frame));
     Ok(())
 }
 

@@ -5,8 +5,8 @@
 
 use tallow_core::{Archive, Episode, Error, Persist, Result, bytemuck};
 
+use super::PythonEnv;
 use super::worker::Verb;
-use super::{PythonEnv, bytes};
 
 /// An episode whose actions hold more values than this is not played again.
 const MAX_VALUES: usize = 1 << 22;
@@ -41,7 +41,7 @@ impl Persist for PythonEnv {
     /// If an episode does not play as it did, the environment is left without a state, until it is reset.
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         let (width, mut states) = (self.description.spaces.action.width(), Vec::new());
-        archive.slice("observations", bytes(self.lanes.obs_mut()))?;
+        self.lanes.obs_mut().persist("observations", archive)?;
         for (lane, &home) in self.homes.iter().enumerate() {
             let (worker, share) = &mut self.workers[home];
             self.lanes.lane_mut(lane).0.persist(archive)?;
@@ -66,7 +66,9 @@ impl Persist for PythonEnv {
                 continue;
             }
             let (episode, obs) = self.lanes.lane_mut(lane);
-            if !answer.is_ok_and(|answer| answer == [&episode.total_reward.to_le_bytes()[..], bytes(obs)].concat()) {
+            let [floats, pixels] = obs.into_bytes();
+            if !answer.is_ok_and(|answer| answer == [&episode.total_reward.to_le_bytes()[..], floats, pixels].concat())
+            {
                 self.failed = true;
                 break;
             }

@@ -5,7 +5,7 @@ use std::process::{ChildStdin, ChildStdout};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tallow_core::serde_json::{Value, json};
+use tallow_core::serde_json::Value;
 use tallow_core::{Error, Result};
 
 use super::patience::Patience;
@@ -15,6 +15,27 @@ use super::process::{Process, interpreter};
 const GREETING: &[u8] = b"\0tallow-worker\n";
 /// How long each of a worker's environments may take to close.
 const CLOSING: Duration = Duration::from_secs(30);
+
+macro_rules! sources {
+    ($($name:literal),*) => { [$((concat!("tallow_", $name), include_str!(concat!("../../python/tallow_", $name, ".py")))),*] };
+}
+
+/// The name and the text of each Python module.
+pub const SOURCES: [(&str, &str); 13] = sources!(
+    "actions",
+    "atari",
+    "find",
+    "generators",
+    "gym",
+    "images",
+    "info",
+    "lane",
+    "masks",
+    "observations",
+    "spaces",
+    "worker",
+    "wrappers"
+);
 
 /// The requests that `tallow_worker.py` serves.
 #[derive(Clone, Copy)]
@@ -63,16 +84,7 @@ impl Worker {
     /// Starts a worker for the environment `name`, which imports what that kind needs while the caller goes on.
     pub fn spawn(name: &str) -> Result<Self> {
         let (process, requests, replies) = Process::spawn(include_str!("../../python/bootstrap.py"))?;
-        let sources = json!({
-            "tallow_atari": include_str!("../../python/tallow_atari.py"),
-            "tallow_find": include_str!("../../python/tallow_find.py"),
-            "tallow_generators": include_str!("../../python/tallow_generators.py"),
-            "tallow_gym": include_str!("../../python/tallow_gym.py"),
-            "tallow_lane": include_str!("../../python/tallow_lane.py"),
-            "tallow_spaces": include_str!("../../python/tallow_spaces.py"),
-            "tallow_worker": include_str!("../../python/tallow_worker.py"),
-            "tallow_wrappers": include_str!("../../python/tallow_wrappers.py"),
-        });
+        let sources: Value = SOURCES.into_iter().collect();
         let process = Arc::new(Mutex::new(process));
         let doomed = Arc::downgrade(&process);
         let mut worker = Self {

@@ -82,7 +82,7 @@ TAKEN = {
     "doubles": spaces.Box(0.1, 0.3, (1, 2), np.float64),
     "integers": spaces.Box(0, 5, (2,), np.int32),
     "unbounded": spaces.Box(-np.inf, np.inf, (1,)),
-    "multi-discrete": spaces.MultiDiscrete([2, 2]),
+    "text": spaces.Dict({"a": spaces.Text(3)}),
 }
 
 

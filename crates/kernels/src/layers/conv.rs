@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, affine, product};
+use super::{Backward, Kernel, affine, product};
 use crate::input::pixel;
 use crate::matrix::Matrix;
 use crate::simd::vectorised;
@@ -219,14 +219,7 @@ impl Kernel for Conv {
         });
     }
 
-    fn backward(
-        &self,
-        parameters: &[f32],
-        output: &[f32],
-        delta: &mut [f32],
-        for_input: Option<&mut [f32]>,
-        pool: &Pool,
-    ) {
+    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pool: &Pool) {
         self.activation.chain(output, delta);
         if let Some(gradient) = for_input {
             self.input_gradient(&parameters[..self.patch_len() * self.filters], delta, gradient, pool);

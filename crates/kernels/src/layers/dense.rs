@@ -2,7 +2,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Kernel, affine, product};
+use super::{Backward, Kernel, affine, product};
 use crate::matrix::{DOT_PRODUCTS, Matrix};
 use crate::{Activation, Input, Layout, Pool, Role, TensorSpec};
 
@@ -99,14 +99,7 @@ impl Kernel for Dense {
         self.activation.apply(biases, output);
     }
 
-    fn backward(
-        &self,
-        parameters: &[f32],
-        output: &[f32],
-        delta: &mut [f32],
-        for_input: Option<&mut [f32]>,
-        pool: &Pool,
-    ) {
+    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pool: &Pool) {
         self.activation.chain(output, delta);
         if let Some(gradient) = for_input {
             let weights = self.matrix(&parameters[..self.cost()]);

@@ -1,5 +1,6 @@
 //! One file for each kind of layer, which names its tensors and computes its passes.
 
+mod activate;
 mod affine;
 mod conv;
 mod dense;
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::activate::Activate;
 pub use self::conv::Conv;
 pub use self::dense::Dense;
 use crate::{Input, Layout, Pool, TensorSpec};
@@ -20,6 +22,8 @@ pub enum Layer {
     Dense(Dense),
     /// A convolution.
     Conv(Conv),
+    /// An activation on its own.
+    Activate(Activate),
 }
 
 impl Layer {
@@ -28,6 +32,7 @@ impl Layer {
         match self {
             Self::Dense(dense) => dense,
             Self::Conv(conv) => conv,
+            Self::Activate(activate) => activate,
         }
     }
 
@@ -46,10 +51,25 @@ impl Layer {
         self.kernel().parameters()
     }
 
+    /// Whether it has an activation that [cannot be fused](crate::Activation::can_be_fused) with it.
+    pub fn needs_own_activation(&self) -> bool {
+        matches!(self, Self::Dense(Dense { activation, .. }) | Self::Conv(Conv { activation, .. }) if !activation.can_be_fused())
+    }
+
     /// Its tensors, in the order in which the flat parameter vector holds them.
     pub fn tensors(&self, layout: Layout) -> Vec<TensorSpec> {
         self.kernel().tensors(layout)
     }
+}
+
+/// Some rows of one layer's backward pass.
+pub(crate) struct Backward<'a> {
+    pub input: Input<'a>,
+    pub output: &'a [f32],
+    /// The output's gradient, to be turned into what the parameters' gradient needs.
+    pub delta: &'a mut [f32],
+    /// The place for the input's gradient, if that is wanted.
+    pub for_input: Option<&'a mut [f32]>,
 }
 
 /// What a network needs of a layer. The three sizes saturate, so that an untrusted description can be checked.
@@ -66,7 +86,9 @@ pub(crate) trait Kernel: Sync {
     fn cost(&self) -> usize;
 
     /// Whether threads may each take a block of rows. A layer that mixes rows, or shares out its own work, says no.
-    fn splits_by_rows(&self) -> bool;
+    fn splits_by_rows(&self) -> bool {
+        true
+    }
 
     /// Whether it can read [`Input::Bytes`].
     fn reads_bytes(&self) -> bool {
@@ -75,15 +97,7 @@ pub(crate) trait Kernel: Sync {
 
     fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pool: &Pool);
 
-    /// Turns the `output`'s gradient into the `delta` that the parameters' gradient needs, and finds the input's.
-    fn backward(
-        &self,
-        parameters: &[f32],
-        output: &[f32],
-        delta: &mut [f32],
-        for_input: Option<&mut [f32]>,
-        pool: &Pool,
-    );
+    fn backward(&self, parameters: &[f32], rows: Backward<'_>, pool: &Pool);
 
     /// Cuts its parameters, in order, into the parts whose gradients are found side by side for a batch of `rows`.
     fn gradient_parts(&self, rows: usize, part: &mut dyn FnMut(Range<usize>));

@@ -140,9 +140,11 @@ impl Captures {
         if self.thread.replace(thread::current().id()) != Some(thread::current().id()) {
             self.stages.clear();
         }
-        let Some(stage) = self.stages.get_mut(&phase) else {
+        // Images stop being floats once they have shown that they hold more than small codes.
+        let fits = |stage: &&mut Stage| stage.inputs.iter().map(Tensor::dtype).eq(inputs.iter().map(Tensor::dtype));
+        let Some(stage) = self.stages.get_mut(&phase).filter(fits) else {
             let stage = Stage::rehearse(inputs, |inputs| update(inputs, learning_rate, normal))?;
-            return Ok(self.stages.entry(phase).or_insert(stage).output.clone());
+            return Ok(self.stages.entry(phase).insert_entry(stage).get().output.clone());
         };
 
         for (place, input) in stage.inputs.iter().zip(inputs) {

@@ -1,5 +1,6 @@
 //! The form that runs on any device: candle-nn operations on one variable for each tensor.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::{DType, Device, Shape, Tensor, Var, bail};
@@ -16,6 +17,8 @@ use crate::Result;
 use crate::init::draw;
 
 pub struct Plain {
+    /// Each extractor, with the columns that it reads.
+    extractors: Vec<(Range<usize>, Chain)>,
     trunk: Option<Chain>,
     branches: Vec<Chain>,
     pub names: Vec<String>,
@@ -51,10 +54,12 @@ impl Plain {
             };
             chains.push(Chain { name: name.into(), outputs, module });
         }
+        let columns = architecture.extractors.iter().map(|part| part.start..part.start + part.layers[0].inputs());
+        let extractors = columns.zip(chains.drain(..architecture.extractors.len())).collect();
         let trunk = (!architecture.trunk.is_empty()).then(|| chains.remove(0));
         let (names, variables) =
             registry.variables.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().unzip();
-        Ok(Self { trunk, branches: chains, names, variables })
+        Ok(Self { extractors, trunk, branches: chains, names, variables })
     }
 
     /// The outputs of the first `branches` branches.
@@ -64,6 +69,9 @@ impl Plain {
         } else {
             input.clone()
         };
+        if !self.extractors.is_empty() {
+            features = self.extract(&features)?;
+        }
         if let Some(trunk) = &self.trunk {
             features = trunk.forward(&features)?;
         }
@@ -71,6 +79,18 @@ impl Plain {
             features = Tensor::cat(&[&features, side], 1)?;
         }
         self.branches[..branches].iter().map(|branch| Ok(branch.forward(&features)?)).collect()
+    }
+
+    fn extract(&self, input: &Tensor) -> candle_core::Result<Tensor> {
+        let (mut parts, mut end) = (Vec::new(), 0);
+        for (columns, chain) in &self.extractors {
+            parts.push(input.narrow(1, end, columns.start - end)?);
+            parts.push(chain.forward(&input.narrow(1, columns.start, columns.len())?.contiguous()?)?);
+            end = columns.end;
+        }
+        parts.push(input.narrow(1, end, input.dim(1)? - end)?);
+        parts.retain(|part| part.dims()[1] > 0);
+        Tensor::cat(&parts, 1)
     }
 }
 

@@ -31,6 +31,7 @@ fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor) -> Result<Tensor> {
         Layer::Conv(conv) => {
             activate(conv.activation, affine(&patches(conv, input)?)?.reshape((input.dim(0)?, layer.outputs()))?)
         }
+        Layer::Activate(layer) => activate(layer.activation, input.clone()),
     }
 }
 
@@ -40,6 +41,10 @@ fn activate(activation: Activation, x: Tensor) -> Result<Tensor> {
         // candle's own `relu` has a slope of 1 at 0, where a zero bias meets a zero input.
         Activation::Relu => &x * x.detach().gt(0.0)?.to_dtype(DType::F32)?,
         Activation::Tanh => x.tanh(),
+        Activation::LeakyRelu => &x * x.detach().gt(0.0)?.to_dtype(DType::F32)?.maximum(Activation::LEAK)?,
+        Activation::Elu => x.elu(1.0),
+        Activation::Silu => x.silu(),
+        Activation::Gelu => x.gelu_erf(),
         other => bail!("the activation {other:?} has no tensor form"),
     }
 }

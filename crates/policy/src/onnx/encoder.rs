@@ -1,45 +1,120 @@
-use tallow_core::{Presentation, Result, Space};
-use tallow_kernels::PIXEL_SCALE;
+//! From the environment's observations to the network's input.
 
-use super::proto::{DataType, Graph};
+use tallow_core::{Form, Part, Result, Role, Space, Spaces};
+
+use super::proto::{Attribute, DataType, Graph};
 use crate::Encoder;
+use crate::encoder::Input;
 
-/// Declares the input, and turns it into the network's.
-pub fn encode(graph: &mut Graph, space: &Space, shown: &Presentation, encoder: &Encoder) -> Result<String> {
-    let (own_type, own_shape) = match space {
-        Space::Discrete(_) => (DataType::INT64, Vec::new()),
+/// Declares the inputs, and returns the network's input and the mask as booleans.
+pub fn encode(
+    graph: &mut Graph,
+    spaces: &Spaces,
+    encoder: &Encoder,
+    frames: usize,
+) -> Result<(String, Option<String>)> {
+    let (mut shown, mut mask, mut end) = (Vec::new(), None, 0);
+    if spaces.presentation.flattened {
+        graph.input("obs", DataType::FLOAT, &[spaces.obs.units()]);
+    }
+    for (index, part) in spaces.obs.parts().iter().enumerate() {
+        let form = spaces.presentation.obs.get(index).cloned().unwrap_or_default();
+        if part.role == Role::Mask {
+            let flags = declare(graph, part, &form, DataType::BOOL)?;
+            mask = Some(graph.cast(&flags, DataType::BOOL));
+        } else if spaces.presentation.flattened {
+            end += part.space.units();
+            shown.push((graph.columns("obs", end - part.space.units()..end), part.space.units()));
+        } else {
+            shown.push((read(graph, part, &form)?, part.space.units()));
+        }
+    }
+    let stacks =
+        if frames > 1 { stack(graph, &shown, frames) } else { shown.into_iter().map(|(value, _)| value).collect() };
+    let features: Vec<_> =
+        stacks.into_iter().zip(&encoder.inputs).map(|(value, input)| scale(graph, value, input, encoder)).collect();
+    Ok((graph.join(&features), mask))
+}
+
+/// Declares a part's input, and returns it as rows.
+fn declare(graph: &mut Graph, part: &Part, form: &Form, own_type: DataType) -> Result<String> {
+    let own_shape = match part.space {
+        Space::Discrete(_) => Vec::new(),
         Space::Pixels(pixels) => {
             let optional = |size| Some(size).filter(|&size| size > 1);
-            (
-                DataType::UINT8,
-                [optional(pixels.frames), Some(pixels.height), Some(pixels.width), optional(pixels.channels)]
-                    .into_iter()
-                    .flatten()
-                    .collect(),
-            )
+            let sizes = [optional(pixels.frames), Some(pixels.height), Some(pixels.width), optional(pixels.channels)];
+            sizes.into_iter().flatten().collect()
         }
-        _ => (DataType::FLOAT, vec![space.width()]),
+        _ => vec![part.range.len()],
     };
-    let data_type = DataType::named(shown.obs_dtype.as_deref(), own_type)?;
-    graph.input("obs", data_type, shown.obs_shape.as_ref().unwrap_or(&own_shape));
-    let mut value = graph.reshape("obs", &[space.width()]);
-    if let Space::Discrete(choices) = space {
-        let indices =
-            graph.integers(&(0..*choices as i64).map(|index| index.wrapping_add(shown.obs_start)).collect::<Vec<_>>());
+    let name = form.name.as_deref().unwrap_or(if part.name.is_empty() { "obs" } else { &part.name });
+    graph.input(name, DataType::named(form.dtype.as_deref(), own_type)?, form.shape.as_ref().unwrap_or(&own_shape));
+    Ok(graph.reshape(name, &[part.range.len()]))
+}
+
+/// A part as floats, with indices one-hot and pixels from 0 to 255.
+fn read(graph: &mut Graph, part: &Part, form: &Form) -> Result<String> {
+    let own_type = match part.space {
+        Space::Discrete(_) | Space::MultiDiscrete(_) => DataType::INT64,
+        Space::Pixels(_) => DataType::UINT8,
+        _ => DataType::FLOAT,
+    };
+    let mut value = declare(graph, part, form, own_type)?;
+    if own_type == DataType::INT64 {
+        // Each choice is compared with the value that it belongs to.
+        let counts = part.space.choice_counts().into_iter().zip(form.starts());
+        let (owners, choices): (Vec<_>, Vec<_>) = (0..)
+            .zip(counts)
+            .flat_map(|(owner, (count, start))| {
+                (0..count as i64).map(move |choice| (owner, choice.wrapping_add(start)))
+            })
+            .unzip();
+        let (owners, choices) = (graph.integers(&owners), graph.integers(&choices));
         value = graph.cast(&value, DataType::INT64);
-        value = graph.node("Equal", &[&value, &indices], []);
+        value = graph.node("Gather", &[&value, &owners], [Attribute::integer("axis", 1)]);
+        value = graph.node("Equal", &[&value, &choices], []);
     }
     value = graph.cast(&value, DataType::FLOAT);
-    // Statistics are of bytes, in which a binary pixel is 0 or 255. A network without them reads fractions.
-    match (space, encoder.stats().is_some(), shown.binary_pixels) {
-        (Space::Pixels(_), false, false) => value = graph.with_floats("Mul", &value, &[PIXEL_SCALE]),
-        (Space::Pixels(_), true, true) => value = graph.with_floats("Mul", &value, &[u8::MAX.into()]),
-        _ => {}
-    }
-    if encoder.stats().is_some() {
-        value = graph.with_floats("Sub", &value, &encoder.means);
-        value = graph.with_floats("Mul", &value, &encoder.scales);
-        value = graph.clamp(&value, &[-Encoder::CLIP], &[Encoder::CLIP]);
+    if let Some([low, high]) = form.pixel_range {
+        value = graph.with_floats("Sub", &value, &[low]);
+        value = graph.with_floats("Mul", &value, &[255.0 / (high - low)]);
+        value = graph.node("Round", &[&value], []);
+        value = graph.clamp(&value, &[0.0], &[255.0]);
     }
     Ok(value)
+}
+
+/// Puts each part, of its width, after its earlier values. `state` holds a flag that it has any, and then those.
+fn stack(graph: &mut Graph, shown: &[(String, usize)], frames: usize) -> Vec<String> {
+    let size = 1 + (frames - 1) * shown.iter().map(|(_, width)| width).sum::<usize>();
+    graph.input("state", DataType::FLOAT, &[size]);
+    let flag = graph.columns("state", 0..1);
+    let (has_past, mut next_state, mut end) =
+        (graph.cast(&flag, DataType::BOOL), vec![graph.with_floats("Max", &flag, &[1.0])], 1);
+    let stack = |(value, width): &(String, usize)| {
+        end += (frames - 1) * width;
+        let (past, padding) =
+            (graph.columns("state", end - (frames - 1) * width..end), graph.join(&vec![value.clone(); frames - 1]));
+        let past = graph.node("Where", &[&has_past, &past, &padding], []);
+        let stack = graph.join(&[past, value.clone()]);
+        next_state.push(graph.columns(&stack, *width..frames * width));
+        stack
+    };
+    let stacks = shown.iter().map(stack).collect();
+    let next_state = graph.join(&next_state);
+    graph.output("next_state", &next_state, DataType::FLOAT, &[size]);
+    stacks
+}
+
+fn scale(graph: &mut Graph, value: String, input: &Input, encoder: &Encoder) -> String {
+    if input.columns.is_empty() {
+        return if input.part.pixels().is_some() {
+            graph.with_floats("Mul", &value, &[input.pixel_scale()])
+        } else {
+            value
+        };
+    }
+    let centred = graph.with_floats("Sub", &value, &encoder.means[input.columns.clone()]);
+    let scaled = graph.with_floats("Mul", &centred, &encoder.scales[input.columns.clone()]);
+    graph.clamp(&scaled, &[-Encoder::CLIP], &[Encoder::CLIP])
 }

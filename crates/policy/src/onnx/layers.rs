@@ -2,10 +2,24 @@ use tallow_core::{Error, Result};
 use tallow_kernels::{Activation, Layer, Layout};
 
 use super::proto::{Attribute, Graph};
-use crate::{Architecture, Weights};
+use crate::{Architecture, Extractor, Weights};
 
-/// Runs `input` through the chain `name`.
-pub fn chain(graph: &mut Graph, weights: &Weights, name: &str, layers: &[Layer], input: String) -> Result<String> {
+/// Runs `input` through the extractors, the trunk and the first branch.
+pub fn network(graph: &mut Graph, weights: &Weights, input: &str) -> Result<String> {
+    let (architecture, mut features, mut end) = (&weights.architecture, Vec::new(), 0);
+    for Extractor { name, start, layers } in &architecture.extractors {
+        features.extend((end < *start).then(|| graph.columns(input, end..*start)));
+        end = start + layers[0].inputs();
+        let part = graph.columns(input, *start..end);
+        features.push(chain(graph, weights, name, layers, part)?);
+    }
+    features.extend((end < architecture.inputs).then(|| graph.columns(input, end..architecture.inputs)));
+    let chains = architecture.chains().skip(architecture.extractors.len());
+    let (mut used, features) = (chains.take(1 + usize::from(!architecture.trunk.is_empty())), graph.join(&features));
+    used.try_fold(features, |value, (name, layers)| chain(graph, weights, name, layers, value))
+}
+
+fn chain(graph: &mut Graph, weights: &Weights, name: &str, layers: &[Layer], input: String) -> Result<String> {
     if weights.custom_modules.iter().any(|custom| custom == name) {
         return Err(Error::Setting(format!("the policy's {name:?} is a custom module, which cannot be exported")));
     }
@@ -35,6 +49,7 @@ fn apply(graph: &mut Graph, layer: &Layer, tensors: &[String], input: &str) -> R
             value = graph.reshape(&value, &[layer.outputs()]);
             activate(graph, conv.activation, value)
         }
+        Layer::Activate(layer) => activate(graph, layer.activation, input.into()),
     }
 }
 
@@ -43,6 +58,20 @@ fn activate(graph: &mut Graph, activation: Activation, value: String) -> Result<
         Activation::Identity => value,
         Activation::Relu => graph.node("Relu", &[&value], []),
         Activation::Tanh => graph.node("Tanh", &[&value], []),
+        // ONNX's default slope is the same.
+        Activation::LeakyRelu => graph.node("LeakyRelu", &[&value], []),
+        Activation::Elu => graph.node("Elu", &[&value], []),
+        Activation::Silu => {
+            let gate = graph.node("Sigmoid", &[&value], []);
+            graph.node("Mul", &[&value, &gate], [])
+        }
+        Activation::Gelu => {
+            let mut gate = graph.with_floats("Mul", &value, &[std::f32::consts::FRAC_1_SQRT_2]);
+            gate = graph.node("Erf", &[&gate], []);
+            gate = graph.with_floats("Add", &gate, &[1.0]);
+            gate = graph.with_floats("Mul", &gate, &[0.5]);
+            graph.node("Mul", &[&value, &gate], [])
+        }
         other => return Err(Error::Setting(format!("the activation {other:?} cannot be exported"))),
     })
 }

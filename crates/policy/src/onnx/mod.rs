@@ -12,19 +12,15 @@ use self::proto::{Graph, Model};
 use crate::NetworkPolicy;
 
 impl NetworkPolicy {
-    /// The policy as an ONNX model (opset 17) with the input `obs` and the output `action`, each a batch.
+    /// The policy as an ONNX model (opset 17), with an input for each part of a batch of observations, and an output
+    /// for each part of their actions.
     ///
-    /// Normalisation and scaling are inside. Both have the environment's own types.
+    /// Normalisation, masking and scaling are inside. All have the environment's own types.
     pub fn to_onnx(&self) -> Result<Vec<u8>> {
         let (weights, spaces, mut graph) = (self.weights()?, self.spaces(), Graph::named("policy"));
-        let mut value = encoder::encode(&mut graph, &spaces.obs, &spaces.presentation, &self.encoder)?;
-        let unused_branches = weights.architecture.branches.len() - 1;
-        for (name, layers) in
-            weights.architecture.chains().take(weights.architecture.chains().count() - unused_branches)
-        {
-            value = layers::chain(&mut graph, &weights, name, layers, value)?;
-        }
-        head::decode(&mut graph, spaces, self.head(), &value)?;
-        Ok(Model::new(graph).encode_to_vec())
+        let (input, mask) = encoder::encode(&mut graph, spaces, &self.encoder, self.frame_stack())?;
+        let output = layers::network(&mut graph, &weights, &input)?;
+        head::decode(&mut graph, spaces, self.head(), &output, mask.as_deref())?;
+        Model::new(graph).map(|model| model.encode_to_vec())
     }
 }

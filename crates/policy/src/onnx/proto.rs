@@ -1,17 +1,19 @@
 //! The parts of ONNX's schema that a policy needs, with its field numbers.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use prost::Message;
 use tallow_core::{Error, Result};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct DataType(pub i32);
 
 impl DataType {
     pub const FLOAT: Self = Self(1);
     pub const UINT8: Self = Self(2);
     pub const INT64: Self = Self(7);
+    pub const BOOL: Self = Self(9);
 
     /// The type with NumPy's `name`, or else the `default`.
     pub fn named(name: Option<&str>, default: Self) -> Result<Self> {
@@ -130,8 +132,23 @@ struct Dimension {
 }
 
 impl Model {
-    pub fn new(graph: Graph) -> Self {
-        Self { ir_version: 8, producer_name: "tallow".into(), graph, opset: OperatorSet { version: 17 } }
+    /// All names share one space, so an output gives way to an input that the environment has named alike.
+    pub fn new(mut graph: Graph) -> Result<Self> {
+        let mut taken = BTreeSet::new();
+        if let Some(input) = graph.inputs.iter().find(|input| !taken.insert(input.name.clone())) {
+            return Err(Error::Setting(format!(
+                "two inputs would be named {:?}; rename the observation's",
+                input.name
+            )));
+        }
+        let names = graph.outputs.iter_mut().map(|output| &mut output.name);
+        for name in names.chain(graph.nodes.iter_mut().map(|node| &mut node.output)) {
+            while taken.contains(name) {
+                name.insert_str(0, "output.");
+            }
+        }
+        graph.outputs.sort_by_key(|output| output.name == "next_state");
+        Ok(Self { ir_version: 8, producer_name: "tallow".into(), graph, opset: OperatorSet { version: 17 } })
     }
 }
 
@@ -175,7 +192,7 @@ impl Graph {
     }
 
     pub fn node<const N: usize>(&mut self, op: &str, inputs: &[&str], attributes: [Attribute; N]) -> String {
-        let (inputs, output) = (inputs.iter().map(|&name| name.into()).collect(), format!("{op}{}", self.nodes.len()));
+        let (inputs, output) = (inputs.iter().map(|&name| name.into()).collect(), format!("/{op}{}", self.nodes.len()));
         self.nodes.push(Node { inputs, output: output.clone(), op_type: op.into(), attributes: attributes.into() });
         output
     }
@@ -194,6 +211,18 @@ impl Graph {
     pub fn columns(&mut self, value: &str, columns: Range<usize>) -> String {
         let [start, end, axis] = [columns.start, columns.end, 1].map(|number| self.integers(&[number as i64]));
         self.node("Slice", &[value, &start, &end, &axis], [])
+    }
+
+    /// Matrices side by side.
+    pub fn join(&mut self, values: &[String]) -> String {
+        match values {
+            [only] => only.clone(),
+            _ => self.node(
+                "Concat",
+                &values.iter().map(String::as_str).collect::<Vec<_>>(),
+                [Attribute::integer("axis", 1)],
+            ),
+        }
     }
 
     /// `op(value, constants)`, with one constant for all columns or one for each.
@@ -217,7 +246,7 @@ impl Graph {
 
     fn constant(&mut self, data_type: DataType, bytes: &[u8], shape: &[usize]) -> String {
         let (dims, name) =
-            (shape.iter().map(|&size| size as i64).collect(), format!("constant{}", self.constants.len()));
+            (shape.iter().map(|&size| size as i64).collect(), format!("/constant{}", self.constants.len()));
         self.constants.push(Constant { dims, data_type: data_type.0, name: name.clone(), raw_data: bytes.to_vec() });
         name
     }

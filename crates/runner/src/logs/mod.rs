@@ -75,6 +75,7 @@ impl Logs {
             run.row.record("rollout/ep_rew_mean", recent_return);
             run.row.record("rollout/ep_len_mean", length);
         }
+        run.recent_reports().record("rollout/success_rate", "info/", &mut run.row);
         run.row.record("time/episodes", summary.episodes as f64);
         run.row.record("time/fps", (summary.env_steps as f64 / summary.train_seconds.max(1e-9)).round());
         run.row.record("train/n_updates", summary.updates as f64);

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tallow_core::{Agent, Error, Lanes, Obs, Outcome, Persist, Result, Space, Spaces, VecEnv, check};
+use tallow_core::{Agent, Error, Lanes, Metrics, Obs, Outcome, Persist, Result, Space, Spaces, VecEnv, check};
 
 use super::lifecycle::lost_ability;
 use super::{Inner, Trainer, World, boxed};
@@ -21,6 +21,8 @@ pub struct Hosted {
     spaces: Spaces,
     lanes: Lanes,
     awaits_record: bool,
+    /// What is to be said of each lane's episode once it ends.
+    reports: Vec<Metrics>,
     /// Whether the episodes under way are the ones that the agent has been following.
     is_sound: bool,
 }
@@ -56,6 +58,7 @@ impl World for Hosted {
 impl Hosted {
     fn forget_episodes(&mut self) {
         (0..self.lanes()).for_each(|lane| _ = self.lanes.restart(lane));
+        self.reports.iter_mut().for_each(Metrics::clear);
         self.awaits_record = false;
     }
 }
@@ -65,7 +68,13 @@ impl Coach {
     pub fn hosted(mut agent: impl Agent, lanes: usize, settings: RunSettings) -> Result<Self> {
         check::count("n_envs", lanes, Space::MAX_SIZE)?;
         let spaces = agent.policy().spaces().clone();
-        let world = Hosted { lanes: Lanes::new(&spaces.obs, 0..lanes), spaces, awaits_record: false, is_sound: false };
+        let world = Hosted {
+            lanes: Lanes::new(&spaces.obs, 0..lanes),
+            spaces,
+            reports: vec![Metrics::default(); lanes],
+            awaits_record: false,
+            is_sound: false,
+        };
         Ok(Self { inner: Inner::new(boxed(agent), lanes, settings)?, world })
     }
 
@@ -94,6 +103,8 @@ impl Coach {
         check::length("outcomes", outcomes.len(), world.lanes())?;
         if !std::mem::take(&mut world.awaits_record) {
             let has_ended = inner.run.ending.is_some();
+            let ended = (0..).zip(outcomes).filter(|(_, outcome)| outcome.status.ends_episode());
+            inner.run.policy().begin_episodes(&ended.map(|(lane, _)| lane).collect::<Vec<_>>());
             return if has_ended { Ok(false) } else { Err(Error::Input("each `record` must follow an `act`".into())) };
         }
         inner.at_step(world.lanes(), |inner| {
@@ -102,17 +113,33 @@ impl Coach {
                 place.copy_from(next_obs.row(lane, width));
                 Ok::<_, Infallible>(outcomes[lane].into())
             });
-            let Ok(()) = world.lanes.restart_finished(|_, _| Ok::<_, Infallible>(()));
+            let Ok(()) = world.lanes.restart_finished(|lane, report, _| {
+                std::mem::swap(report, &mut world.reports[lane]);
+                Ok::<_, Infallible>(())
+            });
             let steps = world.lanes.steps(&inner.actions);
             Inner::learn(&mut inner.run, &mut inner.phase, &steps).inspect_err(|_| world.is_sound = false)?;
             inner.settle(world)
         })?;
+        if inner.run.ending.is_some() {
+            // What the policy remembers is from evaluation.
+            inner.run.policy().begin_episodes(&(0..world.lanes()).collect::<Vec<_>>());
+        }
         Ok(inner.run.ending.is_none())
+    }
+
+    /// The numbers that are logged when a lane's episode ends, as [`Env::report`](tallow_core::Env::report)'s are.
+    ///
+    /// # Panics
+    /// If there is no such lane.
+    pub fn report(&mut self, lane: usize) -> &mut Metrics {
+        &mut self.world.reports[lane]
     }
 
     /// Says that every lane starts anew without having finished, as when a player quits a level.
     pub fn abandon_episodes(&mut self) -> Result<()> {
         self.world.forget_episodes();
+        self.inner.run.policy().begin_episodes(&(0..self.world.lanes()).collect::<Vec<_>>());
         self.inner.run.agent.truncate_episodes()
     }
 

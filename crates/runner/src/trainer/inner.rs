@@ -83,7 +83,7 @@ impl Inner {
         }
         run.episode_ended = !episodes.is_empty();
         if run.episode_ended {
-            run.record(episodes);
+            run.record(episodes, steps.reports);
         }
         Ok(())
     }

@@ -67,6 +67,9 @@ impl Inner {
         let run = &mut self.run;
         run.plan(run.settings.steps.max(run.history.extended_to));
         for change in std::mem::take(&mut run.changes) {
+            if change.key.starts_with("eval_env") {
+                run.history.standings.forget_trial();
+            }
             // The plan may have been extended since the settings were written.
             if run.config.get(&change.key) != Some(&change.from) {
                 run.note(Change { env_steps: run.progress.env_steps, ..change });

@@ -1,18 +1,13 @@
-//! Distributions over actions: densities on tensors for learning, and draws on slices for acting.
-//!
-//! As in [`loss`](crate::loss), the hot operations have a plain form and a fused one.
-//! Every per-row result is a column, `[rows, 1]`.
+//! Distributions over continuous actions.
 
 use std::f64::consts::{LN_2, PI};
 
 use candle_core::Tensor;
-use tallow_core::{Error, Rng};
+use tallow_core::Error;
 use tallow_kernels::elementwise;
 use tallow_policy::Factor;
-pub use tallow_policy::argmax;
 
 use crate::host::{same_shape, view};
-use crate::loss::select;
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
 
@@ -26,68 +21,6 @@ fn ln_root_two_pi() -> f64 {
 pub fn softplus(x: &Tensor) -> Result<Tensor> {
     let shift = x.detach().relu()?;
     Ok((((x - &shift)?.exp()? + shift.neg()?.exp()?)?.log()? + shift)?)
-}
-
-/// A distribution over discrete actions for each row.
-pub struct Categorical {
-    /// ln π for every action, `[rows, actions]`.
-    pub log_probs: Tensor,
-    backend: Backend,
-}
-
-impl Categorical {
-    /// The softmax of `logits`.
-    pub fn new(logits: &Tensor, backend: &Backend) -> Result<Self> {
-        let (_, width) = logits.dims2()?;
-        let log_probs = if backend.is_fused() {
-            let (log_probs, probs) = elementwise::log_softmax(&view(logits)?, width);
-            node([logits], log_probs, logits.shape(), move |_, gradient| {
-                let mut result = gradient.to_vec();
-                for (result, probs) in result.chunks_exact_mut(width).zip(probs.chunks_exact(width)) {
-                    let total: f32 = result.iter().sum();
-                    result.iter_mut().zip(probs).for_each(|(result, prob)| *result -= total * prob);
-                }
-                Ok([Some(result)])
-            })?
-        } else {
-            let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(1)?)?;
-            shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(1)?.log()?)?
-        };
-        Ok(Self { log_probs, backend: backend.clone() })
-    }
-
-    /// Draws an action from one row of logits.
-    pub fn draw(logits: &[f32], rng: &mut Rng) -> usize {
-        Factor::draw_choice(logits, rng)
-    }
-
-    /// ln π(`action`), for `u32` indices.
-    pub fn log_prob(&self, action: &Tensor) -> Result<Tensor> {
-        select(&self.log_probs, action, &self.backend)
-    }
-
-    /// Σ π(a)·values(a).
-    pub fn expectation(&self, values: &Tensor) -> Result<Tensor> {
-        same_shape(&[&self.log_probs, values])?;
-        if !self.backend.is_fused() {
-            return Ok((self.log_probs.exp()? * values)?.sum_keepdim(1)?);
-        }
-        let ((rows, width), mut probs) = (values.dims2()?, view(&self.log_probs)?.to_vec());
-        elementwise::exp(&mut probs);
-        let terms: Vec<f32> = probs.iter().zip(&*view::<f32>(values)?).map(|(prob, value)| prob * value).collect();
-        let sums = terms.chunks_exact(width).map(|row| row.iter().sum()).collect();
-        Ok(linearized([&self.log_probs, values], sums, (rows, 1), [terms, probs])?)
-    }
-
-    /// −Σ π(a)·ln π(a).
-    pub fn entropy(&self) -> Result<Tensor> {
-        Ok(self.expectation(&self.log_probs)?.neg()?)
-    }
-
-    /// KL(self ‖ other).
-    pub fn divergence(&self, other: &Self) -> Result<Tensor> {
-        self.expectation(&(&self.log_probs - &other.log_probs)?)
-    }
 }
 
 /// Independent normal distributions over each row's continuous action.
