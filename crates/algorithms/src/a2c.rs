@@ -43,6 +43,7 @@ impl Default for A2cSettings {
                 normalize_advantage: false,
                 critic_net_arch: None,
                 shared_trunk: false,
+                shared_stem: true,
             },
             return_steps: None,
             batch_size: None,

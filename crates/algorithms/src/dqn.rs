@@ -12,7 +12,7 @@ use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor, 
 
 use crate::munchausen::SoftBackup;
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
-use crate::{Algorithm, Context, NetworkSettings, Setup};
+use crate::{Algorithm, Context, NetworkSettings, Setup, Trainables};
 
 /// The settings of DQN. Its chain is `q`, or `advantage` and `value` when dueling.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -130,16 +130,6 @@ impl Dqn {
         let picker = if self.settings.double { &self.q_values(&batch.next_obs)?.detach() } else { &next_q };
         batch.target(&self.choices.select(&next_q, &self.choices.best(picker, batch.next_mask.as_ref())?)?)
     }
-
-    fn epsilon(&self, progress: Progress) -> f64 {
-        let DqnSettings { exploration_fraction, exploration_initial_eps: first, exploration_final_eps: last, .. } =
-            self.settings;
-        if progress.fraction() >= exploration_fraction {
-            last
-        } else {
-            first + (last - first) * progress.fraction() / exploration_fraction
-        }
-    }
 }
 
 impl OffPolicy<Dqn> {
@@ -167,8 +157,22 @@ impl Learner for Dqn {
     }
 
     fn explore(&self, q: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
-        let epsilon = self.epsilon(explorer.progress);
+        let epsilon = self.exploration_rate(explorer.progress);
         explorer.epsilon_greedy(q, epsilon, action);
+    }
+
+    fn exploration_rate(&self, progress: Progress) -> f64 {
+        let DqnSettings { exploration_fraction, exploration_initial_eps: first, exploration_final_eps: last, .. } =
+            self.settings;
+        if progress.fraction() >= exploration_fraction {
+            last
+        } else {
+            first + (last - first) * progress.fraction() / exploration_fraction
+        }
+    }
+
+    fn trainables(&self) -> Trainables {
+        vec![("policy", "", (&self.online).into()), ("target", "", (&self.target).into())]
     }
 
     fn phase(&self) -> Option<u64> {
@@ -191,7 +195,7 @@ impl Learner for Dqn {
     fn after_step(&mut self, progress: Progress, log: Option<&mut Metrics>) -> Result<()> {
         if let Some(log) = log {
             let warming_up = progress.env_steps < self.settings.off_policy.learning_starts;
-            log.record("rollout/exploration_rate", if warming_up { 1.0 } else { self.epsilon(progress) });
+            log.record("rollout/exploration_rate", if warming_up { 1.0 } else { self.exploration_rate(progress) });
         }
         if progress.crossed(self.settings.target_update_interval) {
             self.target.follow(&self.online, self.settings.off_policy.tau)?;

@@ -20,6 +20,7 @@ mod setup;
 mod soft;
 mod td3;
 mod trained;
+mod tunable;
 
 pub use a2c::{A2c, A2cSettings};
 pub use algorithm::Algorithm;
@@ -41,3 +42,6 @@ pub use tallow_models::{
 };
 pub use tallow_replay::Sampling;
 pub use td3::{Td3, Td3Settings};
+#[doc(hidden)]
+pub use tunable::Trainables;
+pub use tunable::{Parameters, Share, Tunable};

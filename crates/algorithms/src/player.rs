@@ -1,12 +1,12 @@
 //! What every agent does besides learning: acting, and keeping track of scale.
 
-use tallow_core::{Error, Metrics, Obs, Policy, Result, Rng, Spaces, Steps, check};
+use tallow_core::{Archive, Error, Metrics, Obs, Persist, Policy, Result, Rng, Spaces, Steps, check};
 use tallow_models::candle_core::DType;
 use tallow_models::tallow_policy::{FrameStack, Row};
 use tallow_models::{Backend, Encoder, Head, Network, NetworkPolicy, Tensor};
 
-use crate::Setup;
 use crate::reward_scale::RewardScale;
+use crate::{Setup, Share};
 
 /// A policy in training, with each lane's latest action.
 pub struct Player {
@@ -127,6 +127,17 @@ impl Player {
     /// The network's input for these observations.
     pub fn encode(&self, obs: Obs<'_>) -> tallow_models::Result<Tensor> {
         self.backend.encode(&self.policy.encoder, obs)
+    }
+
+    pub fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {
+        self.reward_scale.iter_mut().try_for_each(|scale| scale.persist_share(share, archive))?;
+        match share {
+            Share::Learned => archive.parts([&mut self.policy.encoder, &mut self.exploration]),
+            Share::Lanes => {
+                archive.slice("latest actions", &mut self.actions).and_then(|()| self.stack.persist(archive))
+            }
+            Share::Buffer => Ok(()),
+        }
     }
 
     /// Their masks, if they have any.

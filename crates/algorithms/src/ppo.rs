@@ -49,6 +49,7 @@ impl Default for PpoSettings {
                 normalize_advantage: true,
                 critic_net_arch: None,
                 shared_trunk: false,
+                shared_stem: true,
             },
             batch_size: 64,
             n_epochs: 10,
@@ -109,6 +110,15 @@ impl Learner for Ppo {
             }
         }
         Ok(())
+    }
+
+    fn adjust(&mut self, key: &str, value: f64) -> bool {
+        match (key, &mut self.settings.clip_range_vf) {
+            ("clip_range", _) => self.settings.clip_range = value.into(),
+            ("clip_range_vf", Some(range)) => *range = value.into(),
+            _ => return false,
+        }
+        true
     }
 }
 

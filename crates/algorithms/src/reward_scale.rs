@@ -1,6 +1,8 @@
 use tallow_core::{Archive, Persist, Result, RunningStats, Steps};
 use tallow_models::Encoder;
 
+use crate::Share;
+
 /// Divides rewards by the running standard deviation of the discounted return, as `VecNormalize` does.
 pub struct RewardScale {
     gamma: f32,
@@ -39,6 +41,16 @@ impl RewardScale {
         let scale = (variance + 1e-8).sqrt().recip() as f32;
         let limit = if steps == 1 || self.largest * scale > Encoder::CLIP { Encoder::CLIP } else { f32::MAX };
         rewards.iter_mut().for_each(|reward| *reward = (*reward * scale).clamp(-limit, limit));
+    }
+
+    pub fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {
+        match share {
+            Share::Learned => {
+                archive.value("largest reward", &mut self.largest).and_then(|()| self.stats.persist(archive))
+            }
+            Share::Lanes => archive.slice("discounted returns", &mut self.returns),
+            Share::Buffer => Ok(()),
+        }
     }
 }
 

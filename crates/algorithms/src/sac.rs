@@ -10,7 +10,7 @@ use tallow_models::{Activation, Head, Network, Result, Tensor};
 use crate::off_policy::{Batch, Learner, OffPolicy, OffPolicySettings};
 use crate::soft::SoftActor;
 use crate::trained::Trained;
-use crate::{Algorithm, Context, NetworkSettings, Setup};
+use crate::{Algorithm, Context, NetworkSettings, Setup, Trainables};
 
 /// The settings of SAC. Its chains are `actor` and the twin `critic`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -112,6 +112,12 @@ impl Learner for Sac {
 
     fn noise_correlation(&self) -> f64 {
         self.settings.noise_correlation
+    }
+
+    fn trainables(&self) -> Trainables {
+        let critics =
+            vec![("critics", "", (&self.critics.network).into()), ("target", "", (&self.target_critics).into())];
+        [self.actor.trainables(), critics].concat()
     }
 
     fn phase(&self) -> Option<u64> {

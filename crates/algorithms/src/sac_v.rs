@@ -11,7 +11,7 @@ use tallow_models::{Head, Network, Result, Tensor};
 use crate::off_policy::{Batch, Learner, OffPolicy};
 use crate::soft::SoftActor;
 use crate::trained::Trained;
-use crate::{Algorithm, Context, SacSettings, Setup};
+use crate::{Algorithm, Context, SacSettings, Setup, Trainables};
 
 /// The settings of SAC with a value network. Its chains are `actor`, the twin `critic` and `value`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,6 +73,16 @@ impl Learner for SacV {
 
     fn noise_correlation(&self) -> f64 {
         self.settings.sac.noise_correlation
+    }
+
+    fn trainables(&self) -> Trainables {
+        let networks =
+            [("critics", &self.critics.network), ("value", &self.value.network), ("target", &self.target_value)];
+        self.actor
+            .trainables()
+            .into_iter()
+            .chain(networks.map(|(group, network)| (group, "", network.into())))
+            .collect()
     }
 
     fn phase(&self) -> Option<u64> {

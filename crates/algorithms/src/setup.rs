@@ -28,6 +28,9 @@ pub struct Setup {
     pub(crate) memory: Memory,
     /// The frames that a step adds to a buffer of images.
     pub(crate) new_frames: f64,
+    /// The most steps that a buffer is expected to hold, if that may be fewer than it can.
+    #[doc(hidden)]
+    pub buffered_steps: usize,
 }
 
 impl Setup {
@@ -52,6 +55,7 @@ impl Setup {
             weights,
             memory,
             new_frames: 1.0,
+            buffered_steps: usize::MAX,
         }
     }
 
@@ -74,6 +78,7 @@ impl Setup {
         let (mut queue, mut actions) =
             (NStepQueue::new(&self.spaces, lanes, 1, 1.0)?, vec![0.0; lanes * space.width()]);
         let (rounds, encoder) = ((STEPS / lanes).max(2), Encoder::new(&self.spaces.obs, false));
+        env.reset(self.seed.stream("measuring"))?;
         let mut play = |rounds| {
             for _ in 0..rounds {
                 let masks: Vec<_> = encoder.masks(env.obs()).flatten().copied().collect();

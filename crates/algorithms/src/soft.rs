@@ -6,7 +6,7 @@ use tallow_models::loss::{soft_minimum, sum_of_means, weighted_mean};
 use tallow_models::{Backend, Head, Network, Optimizer, Result, Rule, Tensor, Var};
 
 use crate::trained::Trained;
-use crate::{Context, Setup};
+use crate::{Context, Setup, Trainables};
 
 /// The default target entropy for discrete actions, as a share of ln|A|.
 /// The often-quoted 0.98 allows hardly any preference, so α grows without bound.
@@ -91,6 +91,10 @@ impl SoftActor {
         }
         let noise = context.noise((output.dim(0)?, output.dim(1)? / 2))?;
         Ok(Proposal::Drawn(SquashedSample::new(&output, &noise, context.backend)?))
+    }
+
+    pub fn trainables(&self) -> Trainables {
+        vec![("policy", "", (&self.policy.network).into()), ("temperature", "log_ent_coef", (&self.log_alpha).into())]
     }
 
     pub fn alpha(&self) -> Result<Tensor> {

@@ -10,7 +10,7 @@ use tallow_models::{Activation, Network, Result, Tensor};
 
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
 use crate::trained::Trained;
-use crate::{Algorithm, Context, NetworkSettings, Setup};
+use crate::{Algorithm, Context, NetworkSettings, Setup, Trainables};
 
 /// The settings of TD3. Its chains are `actor` and the twin `critic`. Noise is in units of half the action range.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,6 +117,16 @@ impl Learner for Td3 {
 
     fn noise_correlation(&self) -> f64 {
         self.settings.noise_correlation
+    }
+
+    fn trainables(&self) -> Trainables {
+        let networks = [
+            ("policy", self.actor()),
+            ("critics", &self.critics.network),
+            ("target_policy", &self.target_actor),
+            ("target", &self.target_critics),
+        ];
+        networks.map(|(group, network)| (group, "", network.into())).into()
     }
 
     fn phase(&self) -> Option<u64> {

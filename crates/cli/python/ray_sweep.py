@@ -65,11 +65,12 @@ class Host:
         executable.write_bytes(program)
         executable.chmod(0o700)
         job.write_text(config, encoding="utf-8")
+        command = [str(executable)] if program else [sys.executable, "-m", "tallow"]
         resumes = (self.run / "config.toml").exists()
         verb = ["resume", str(self.run)] if resumes else ["train", "--config", str(job), "--out", str(self.run)]
         with (self.scratch / "output").open("wb") as output:
             self.process = subprocess.Popen(
-                [str(executable), *verb, "--threads", "1"],
+                [*command, *verb, "--threads", "1"],
                 stdout=subprocess.DEVNULL,
                 stderr=output,
                 env={"TALLOW_PYTHON": sys.executable, **os.environ},
@@ -108,7 +109,7 @@ class Sweep:
         ray.init(address=request["address"], log_to_driver=False, logging_level=logging.ERROR)
         self.ray: Any = ray
         self.request, self.stopping, self.host = request, stopping, self.ray.remote(num_cpus=1)(Host)
-        self.program = ray.put(Path(request["program"]).read_bytes())
+        self.program = ray.put(Path(request["program"]).read_bytes() if request["program"] else b"")
 
     def attempt(self, run: dict[str, Any], source: Path, inbox: Path) -> tuple[int, str]:
         """Trains from the files in `source`, brings the result to `inbox`, and returns what `Host.wait` does."""

@@ -20,6 +20,16 @@ pub trait Policy: Send {
     /// A change in the number of rows does the same for all.
     fn begin_episodes(&mut self, _lanes: &[usize]) {}
 
+    /// What it remembers of each row's episode, row after row. Zeros stand for an episode's start.
+    fn memory(&self) -> Vec<f32> {
+        Vec::new()
+    }
+
+    /// Takes on such a memory, for any number of rows. An empty one forgets everything.
+    fn set_memory(&mut self, memory: &[f32]) -> Result<()> {
+        crate::check::length("memory", memory.len(), 0)
+    }
+
     /// The contents of a policy file that stands alone and names `env` as its environment.
     fn to_bytes(&self, _env: &EnvSpec) -> Result<Vec<u8>> {
         Err(Error::Unsupported("this policy cannot be saved, as it does not implement `Policy::to_bytes`".into()))

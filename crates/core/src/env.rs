@@ -144,6 +144,8 @@ pub struct EnvSpec {
     pub seed: u64,
     /// Whether Tallow may adapt a Python environment to learning, as by finding its masks and images.
     pub adapt: bool,
+    /// Whether it also looks for masks in `info`.
+    pub masks_in_info: bool,
 }
 
 impl Default for EnvSpec {
@@ -155,7 +157,14 @@ impl Default for EnvSpec {
 impl EnvSpec {
     /// An environment without arguments.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), args: BTreeMap::new(), wrappers: Vec::new(), seed: 0, adapt: true }
+        Self {
+            name: name.into(),
+            args: BTreeMap::new(),
+            wrappers: Vec::new(),
+            seed: 0,
+            adapt: true,
+            masks_in_info: true,
+        }
     }
 
     /// The same, with one more argument.

@@ -12,12 +12,19 @@ pub struct Played {
     pub score: f64,
     /// Whether the scored episode is over, and the lane must be reset. A lost life ends only the learner's.
     pub is_over: bool,
+    /// Whether the lane ignored its action, and only began its next episode.
+    pub is_void: bool,
 }
 
 impl Played {
     /// A step that is scored otherwise than the learner sees it.
     pub fn new(outcome: Outcome, score: f64, is_over: bool) -> Self {
-        Self { outcome, score, is_over }
+        Self { outcome, score, is_over, is_void: false }
+    }
+
+    /// The step that a vector environment spends on a reset, if it resets one step late.
+    pub fn void() -> Self {
+        Self { is_void: true, ..Self::new(Outcome::new(0.0, false).truncated_if(true), 0.0, false) }
     }
 }
 
@@ -41,6 +48,7 @@ pub struct Lanes {
     open: Vec<Episode>,
     finished: Vec<Episode>,
     reports: Vec<(usize, Metrics)>,
+    void: Vec<usize>,
 }
 
 impl Lanes {
@@ -59,6 +67,7 @@ impl Lanes {
             open: numbers.map(|lane| Episode::new(lane, 0.0, 0)).collect(),
             finished: Vec::new(),
             reports: Vec::new(),
+            void: Vec::new(),
         }
     }
 
@@ -105,11 +114,16 @@ impl Lanes {
         std::mem::swap(&mut self.obs, &mut self.current);
         self.finished.clear();
         self.reports.clear();
+        self.void.clear();
         let (obs, mut successors) = (self.obs.view(), self.next_obs.view_mut());
         let results = self.reward.iter_mut().zip(&mut self.status).zip(&mut self.is_over);
         for (lane, (episode, ((reward, status), is_over))) in self.open.iter_mut().zip(results).enumerate() {
             let played = play(lane, obs, successors.split_off(self.widths))?;
             (*reward, *status, *is_over) = (played.outcome.reward, played.outcome.status, played.is_over);
+            if played.is_void {
+                self.void.push(lane);
+                continue;
+            }
             episode.total_reward += played.score;
             episode.length = episode.length.saturating_add(1);
         }
@@ -140,9 +154,9 @@ impl Lanes {
     /// The latest step, in which these were the actions.
     #[inline]
     pub fn steps<'a>(&'a self, actions: &'a [f32]) -> Steps<'a> {
-        Steps::new(self.obs.view(), actions, &self.reward, self.next_obs.view(), &self.status)
-            .with_episodes(&self.finished)
-            .with_reports(&self.reports)
+        let mut steps = Steps::new(self.obs.view(), actions, &self.reward, self.next_obs.view(), &self.status);
+        steps.void = &self.void;
+        steps.with_episodes(&self.finished).with_reports(&self.reports)
     }
 
     /// Takes on the latest step of `shards`, which together hold these lanes in order.

@@ -25,6 +25,14 @@ impl RunningStats {
         Self { count: 0, columns: vec![(0.0, 0.0); width] }
     }
 
+    /// The statistics of `count` rows, from each column's mean and variance.
+    pub fn from_moments(count: u64, columns: impl IntoIterator<Item = (f64, f64)>) -> Self {
+        Self {
+            count,
+            columns: columns.into_iter().map(|(mean, variance)| (mean, variance.max(0.0) * count as f64)).collect(),
+        }
+    }
+
     /// Takes in whole rows, by Welford's method.
     pub fn update<T: Copy + Into<f64>>(&mut self, rows: &[T]) {
         for row in rows.chunks_exact(self.columns.len().max(1)) {

@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -44,6 +45,12 @@ pub trait VecEnv: Send {
 
     /// Once `flag` is set, a call that hangs may give up with [`Error::Interrupted`].
     fn interrupt_by(&mut self, _flag: &Arc<AtomicBool>) {}
+
+    /// Itself, for a caller that knows its type.
+    #[doc(hidden)]
+    fn as_any(&mut self) -> Option<&mut dyn Any> {
+        None
+    }
 
     /// What the first lane looks like now, for films.
     fn draw(&mut self) -> Result<Option<Picture>> {
@@ -93,6 +100,10 @@ impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
         (**self).interrupt_by(flag);
     }
 
+    fn as_any(&mut self) -> Option<&mut dyn Any> {
+        (**self).as_any()
+    }
+
     fn draw(&mut self) -> Result<Option<Picture>> {
         (**self).draw()
     }
@@ -119,6 +130,8 @@ pub struct Steps<'a> {
     episodes: Option<&'a [Episode]>,
     /// What the environment says of the finished episodes, each with its lane. Most say nothing.
     pub reports: &'a [(usize, Metrics)],
+    /// The lanes, in order, whose step was [no transition](crate::Played::void). Nothing is learned from those.
+    pub void: &'a [usize],
 }
 
 impl<'a> Steps<'a> {
@@ -130,7 +143,16 @@ impl<'a> Steps<'a> {
         next_obs: impl Into<Obs<'a>>,
         status: &'a [Status],
     ) -> Self {
-        Self { obs: obs.into(), action, reward, next_obs: next_obs.into(), status, episodes: None, reports: &[] }
+        Self {
+            obs: obs.into(),
+            action,
+            reward,
+            next_obs: next_obs.into(),
+            status,
+            episodes: None,
+            reports: &[],
+            void: &[],
+        }
     }
 
     /// Reports the episodes that these steps finished.

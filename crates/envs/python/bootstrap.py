@@ -8,12 +8,10 @@ import sys
 # Only a module that the user names is looked for in the working folder.
 sys.path[:] = [entry for entry in sys.path if entry]
 
-import importlib.abc  # noqa: E402
-import importlib.util  # noqa: E402
+import importlib  # noqa: E402
 import json  # noqa: E402
 import os  # noqa: E402
 import struct  # noqa: E402
-import types  # noqa: E402
 
 # From here on, whatever an environment prints goes to standard error, and it reads an empty input.
 requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
@@ -31,17 +29,5 @@ if sys.hexversion < 0x030A0000:
     replies.flush()
     sys.exit()
 
-
-class Sources(importlib.abc.InspectLoader, importlib.abc.MetaPathFinder):
-    def find_spec(self, name: str, *_: object, **__: object) -> "importlib.machinery.ModuleSpec | None":
-        return importlib.util.spec_from_loader(name, self, is_package=False) if name in sources else None
-
-    def get_source(self, name: str) -> str:
-        return str(sources[name])
-
-    def get_code(self, name: str) -> types.CodeType:
-        return compile(self.get_source(name), "<" + name + ">", "exec")
-
-
-sys.meta_path.insert(0, Sources())
+exec(sources["tallow_sources"] + "\nsys.meta_path.insert(0, Sources(sources))")
 importlib.import_module("tallow_worker").serve(requests, replies)

@@ -13,20 +13,21 @@ from tallow_spaces import NUMERIC, continuous, parts_of, require_size
 Decode = Callable[[Any], Any]
 
 
-def decoder(space: Any) -> tuple[int, Decode]:
-    """The number of values in a row, and its conversion. Arrays are fresh, since environments keep and change them."""
+def decoder(space: Any, is_batch: bool = False) -> tuple[int, Decode]:
+    """The number of values in a row, and the conversion of one or of a batch. Environments may keep the arrays."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         end, parts = 0, []
-        for width, decode in map(decoder, space.values() if isinstance(space, spaces.Dict) else space):
-            parts.append((decode, slice(end, end := end + width)))
+        for part in space.values() if isinstance(space, spaces.Dict) else space:
+            width, decode = decoder(part, is_batch)
+            parts.append((decode, np.s_[..., end : (end := end + width)]))
         if isinstance(space, spaces.Dict):
             return end, lambda row: {key: decode(row[own]) for key, (decode, own) in zip(space, parts, strict=True)}
         return end, lambda row: tuple(decode(row[own]) for decode, own in parts)
-    shape, dtype, width = space.shape, space.dtype, int(np.prod(space.shape))
-    if isinstance(space, spaces.Discrete):
+    shape, dtype, width = (-1, *space.shape) if is_batch else space.shape, space.dtype, int(np.prod(space.shape))
+    if isinstance(space, spaces.Discrete) and not is_batch:
         member = functools.lru_cache(4096)(lambda index: dtype.type(int(index) + int(space.start)))
         return 1, lambda row: member(row.item())
-    if isinstance(space, spaces.MultiDiscrete):
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return width, lambda row: (row.reshape(shape).astype(np.int64) + space.start).astype(dtype)
     if isinstance(space, spaces.MultiBinary) or dtype == np.float32:
         return width, lambda row: row.reshape(shape).astype(dtype)

@@ -52,26 +52,32 @@ def make_lane(env: Json, stored: Json | None, others: list["GymLane"]) -> "GymLa
         raise Refusal(f"{error} (for {sys.executable})") from error
     if any(getattr(made, "unwrapped", made) is other.core for other in others):
         raise Refusal(f"`{name}` returned the same environment twice; it must make a new one each time")
-    return GymLane(made, env["adapt"], recipe.notices)
+    made, normalized_by = tallow_wrappers.take_over_normalizing(made) if env["adapt"] else (made, None)
+    lane = GymLane(made, env["adapt"], env["masks_in_info"])
+    lane.normalized_by, lane.notices = normalized_by, recipe.notices
+    return lane
 
 
 class GymLane:
-    def __init__(self, env: Any, adapts: bool, notices: list[str]) -> None:
-        self.env, self.normalized_by = tallow_wrappers.take_over_normalizing(env) if adapts else (env, None)
-        self.core, self.notices = getattr(env, "unwrapped", env), notices
+    # The seed of the reset that looks for a mask.
+    probe_seed: int | None = 0
+
+    def __init__(self, env: Any, adapts: bool, masks_in_info: bool) -> None:
+        self.env, self.core, self.notices = env, getattr(env, "unwrapped", env), list[str]()
+        self.normalized_by: str | None = None
         self.takes_seed = bool(inspect.signature(self.env.reset).parameters)
         self.spaces = (self.env.observation_space, self.env.action_space)
         self.actions = Actions(self.env.action_space, adapts)
-        self.seeks_masks = adapts and self.actions.choices > 0
-        path = mask_path(self.env.observation_space) if self.seeks_masks else None
-        self.observations = Observations(self.env.observation_space, adapts, path)
+        seeks_masks = adapts and self.actions.choices > 0
+        path, self.reads_info = mask_path(env.observation_space) if seeks_masks else None, seeks_masks and masks_in_info
+        self.observations = Observations.of(self.env.observation_space, adapts, path)
         self.encode, self.decode = self.observations.encode, self.actions.decode
         if isinstance(self.core, gymnasium.Env) and self.core._np_random is None:
-            self.core._np_random = np.random.default_rng(0)
+            self.core._np_random = np.random.default_rng(self.probe_seed)
         self.generators, self.adapts = Generators(tallow_wrappers.layers(self.env)), adapts
         # The episode's seed, and the generators' states before its reset.
         self.start: tuple[int | None, list[Any]] = (None, [])
-        self.masks = self.find_masks(path) if self.seeks_masks else None
+        self.masks = self.find_masks(path) if seeks_masks else None
         # The latest of each.
         self.mask: Any = None
         self.info: Any = None
@@ -81,7 +87,7 @@ class GymLane:
             return Masks.in_observation(self.actions, self.env.observation_space, path)
         if masks := Masks.from_method(self.actions, self.env):
             return masks
-        _, info = self.reset_env(0)
+        info = self.reset_env(self.probe_seed)[1] if self.reads_info else None
         return Masks.in_info(self.actions) if isinstance(info, Mapping) and MASK in info else None
 
     def describe(self) -> Json:
@@ -148,7 +154,7 @@ class GymLane:
             self.info = info
         if self.masks is not None:
             return self.encode_masked(self.masks, obs, info, flags), reward, reward, flags
-        if self.seeks_masks and type(info) is dict and MASK in info:
+        if self.reads_info and type(info) is dict and MASK in info:
             raise ValueError(f"step() returned info[{MASK!r}], but reset() did not, so the first action has no mask")
         return self.encode(obs), reward, reward, flags
 

@@ -5,11 +5,11 @@ import random
 from collections.abc import Iterable
 from typing import Any, Protocol
 
-TERMINATED, TRUNCATED, OVER = 1, 2, 4
+TERMINATED, TRUNCATED, OVER, VOID = 1, 2, 4, 8
 Json = dict[str, Any]
 
 
-class Refusal(Exception):
+class Refusal(ValueError, AssertionError):
     """A name, argument or space that cannot be used. It is reported without a traceback."""
 
 

@@ -28,6 +28,7 @@ class Masks:
         own = [part for part in parts_of(space) if part.path == path]
         is_array = own and not isinstance(own[0].space, spaces.Discrete)
         form = own[0].form() | {"name": place.name(), "start": []} if is_array else None
+        form = form or {"path": list(path), "name": MASK, "dtype": "bool"}
         return cls(actions, place.label(WHOLE), lambda obs, _: place.pick(obs, WHOLE), form)
 
     @classmethod

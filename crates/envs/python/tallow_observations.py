@@ -55,26 +55,36 @@ def mask_path(space: Any) -> tuple[Any, ...] | None:
 
 
 class Observations:
-    """Converts the parts that a network can read, but for a mask at `skipped`."""
+    """Converts some parts of a space, each of which may be an image."""
 
     encode: Encode
 
-    def __init__(self, space: Any, adapts: bool, skipped: tuple[Any, ...] | None = None) -> None:
-        parts = [part for part in parts_of(space) if skipped is None or part.path[: len(skipped)] != skipped]
-        self.left_out = [part for part in parts if not isinstance(part.space, NUMERIC)]
-        self.parts = [part for part in parts if isinstance(part.space, NUMERIC)]
-        if self.left_out and not (adapts and self.parts):
-            raise Refusal(f"no network can read {self.left_out[0].label(WHOLE)}, which is {self.left_out[0].space}")
-        require_size("observation", self.parts)
-        self.space, self.is_flattened = space, not adapts and not isinstance(space, spaces.Box | spaces.Discrete)
-        if not self.is_flattened:
-            # Two spaces that list the same keys in different orders are then the same.
-            self.parts.sort(key=lambda part: [(0, key) if isinstance(key, int) else (1, str(key)) for key in part.path])
-        self.images = [None if self.is_flattened else self.image_of(part.space, adapts) for part in self.parts]
-        encoders = [(part, encoder(part, image)) for part, image in zip(self.parts, self.images, strict=True)]
-        self.of_floats = [pair for pair, image in zip(encoders, self.images, strict=True) if image is None]
-        self.of_images = [pair for pair, image in zip(encoders, self.images, strict=True) if image is not None]
-        self.encode = self.flatten if self.is_flattened else self.join if self.parts[0].path else encoders[0][1]
+    def __init__(self, space: Any, parts: list[Part], images: list[Image | None]) -> None:
+        self.space, self.parts, self.images = space, parts, images
+        self.left_out, self.is_flattened = list[Part](), False
+        encoders = [(part, encoder(part, image)) for part, image in zip(parts, images, strict=True)]
+        self.of_floats = [pair for pair, image in zip(encoders, images, strict=True) if image is None]
+        self.of_images = [pair for pair, image in zip(encoders, images, strict=True) if image is not None]
+        self.encode = self.join if parts[0].path else encoders[0][1]
+
+    @classmethod
+    def of(cls, space: Any, adapts: bool, skipped: tuple[Any, ...] | None = None) -> "Observations":
+        """For the parts that a network can read, but for a mask at `skipped`."""
+        found = [part for part in parts_of(space) if skipped is None or part.path[: len(skipped)] != skipped]
+        left_out = [part for part in found if not isinstance(part.space, NUMERIC)]
+        parts = [part for part in found if isinstance(part.space, NUMERIC)]
+        if left_out and not (adapts and parts):
+            raise Refusal(f"no network can read {left_out[0].label(WHOLE)}, which is {left_out[0].space}")
+        require_size("observation", parts)
+        if not adapts and not isinstance(space, spaces.Box | spaces.Discrete):
+            flat = cls(space, parts, [None] * len(parts))
+            flat.encode, flat.is_flattened = flat.flatten, True
+            return flat
+        # Two spaces that list the same keys in different orders are then the same.
+        parts.sort(key=lambda part: [(0, key) if isinstance(key, int) else (1, str(key)) for key in part.path])
+        observations = cls(space, parts, [cls.image_of(part.space, adapts) for part in parts])
+        observations.left_out = left_out
+        return observations
 
     @staticmethod
     def image_of(space: Any, adapts: bool) -> Image | None:

@@ -5,11 +5,13 @@ import hashlib
 import importlib
 import json
 import os
+import pickle
 import random
 import signal
 import struct
 import sys
 import traceback
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 from tallow_lane import OVER, Lane, Refusal
@@ -24,6 +26,10 @@ class Worker:
         # The lanes that are not stepped until the next reset.
         self.resting: set[int] = set()
         self.trial_actions: dict[int, random.Random] = {}
+        # The worker of a factory is trusted with pickles, in both directions.
+        self.has_factory = False
+        # One that lives in the user's own process leaves the global generators alone.
+        self.owns_process = True
 
     def load(self, payload: bytes) -> bytes:
         kind = payload.decode().partition(":")[0]
@@ -38,11 +44,38 @@ class Worker:
 
     def make(self, payload: bytes) -> bytes:
         request = json.loads(payload)
+        self.has_factory = bool(request["factory"])
+        make_lane = load_factory(request["factory"]) if self.has_factory else self.kind.make_lane
         for _ in range(request["lanes"]):
-            self.lanes.append(self.kind.make_lane(request["env"], request["stored"], self.lanes))
+            self.lanes.append(make_lane(request["env"], request["stored"], self.lanes))
+        return self.describe()
+
+    def describe(self, _: bytes = b"") -> bytes:
         if any(lane.spaces != self.lanes[0].spaces for lane in self.lanes[1:]):
             raise Refusal("the lanes of a vector environment must have the same spaces")
         return json.dumps(self.lanes[0].describe()).encode()
+
+    def is_alone(self) -> bool:
+        return self.owns_process and len(self.lanes) == 1
+
+    def call(self, payload: bytes) -> bytes:
+        """Runs a pickled function of the lanes."""
+        return bytes(importlib.import_module("cloudpickle").dumps(pickle.loads(payload)(self.lanes)))
+
+    def verbs(self) -> dict[bytes, Callable[[bytes], bytes]]:
+        return {
+            b"I": self.load,
+            b"M": self.make,
+            b"T": self.trial,
+            b"C": self.close,
+            b"R": self.reset,
+            b"S": self.step,
+            b"Z": self.rest,
+            b"D": self.render,
+            b"V": self.save,
+            b"L": self.restore,
+            b"X": self.call,
+        }
 
     def trial(self, payload: bytes) -> bytes:
         """Plays one lane at random, and returns a digest of all that came of it."""
@@ -62,9 +95,10 @@ class Worker:
 
     def reset(self, payload: bytes) -> bytes:
         seeds = json.loads(payload)
-        self.generators.seed_globals(seeds[0])
+        if self.owns_process:
+            self.generators.seed_globals(seeds[0])
         self.resting.clear()
-        return b"".join(lane.reset(seed, len(seeds) == 1) for lane, seed in zip(self.lanes, seeds, strict=True))
+        return b"".join(lane.reset(seed, self.is_alone()) for lane, seed in zip(self.lanes, seeds, strict=True))
 
     def step(self, payload: bytes) -> bytes:
         """Each lane's step, and then each finished episode's report and the next one's first observation."""
@@ -76,7 +110,7 @@ class Worker:
                 parts += [STEP.pack(reward, score, flags), obs]
                 if flags & OVER:
                     report = json.dumps(numbers).encode() if (numbers := lane.report()) else b""
-                    first_obs += [LENGTH.pack(len(report)), report, lane.reset(None, len(lanes) == 1)]
+                    first_obs += [LENGTH.pack(len(report)), report, lane.reset(None, self.is_alone())]
         return b"".join(parts + first_obs)
 
     def rest(self, payload: bytes) -> bytes:
@@ -100,7 +134,7 @@ class Worker:
         header, state, played = payload.split(b"\n", 2)
         index, width = json.loads(header)
         lane, total = self.lanes[index], 0.0
-        obs = lane.restore(json.loads(state), len(self.lanes) == 1)
+        obs = lane.restore(json.loads(state), self.is_alone())
         for action in self.numpy.frombuffer(played, "<f4").reshape(-1, width):
             obs, _, score, flags = lane.step(action)
             total += score
@@ -116,6 +150,18 @@ class Worker:
             except Exception as error:
                 with contextlib.suppress(OSError):
                     print(f"error: the environment's close() failed\n{describe(error)}", file=sys.stderr)
+        return b""
+
+
+def load_factory(text: str) -> Any:
+    sys.path[:], factory = pickle.loads(bytes.fromhex(text))
+    return pickle.loads(factory)
+
+
+def pickled(error: BaseException) -> bytes:
+    try:
+        return bytes(importlib.import_module("cloudpickle").dumps(error))
+    except Exception:
         return b""
 
 
@@ -147,27 +193,19 @@ def serve(requests: BinaryIO, replies: BinaryIO) -> None:
     """Answers requests until there are no more, and then returns, so that the interpreter exits as it normally does."""
     leave_signals_to_parent(requests, replies)
     worker = Worker()
-    verbs = {
-        b"I": worker.load,
-        b"M": worker.make,
-        b"T": worker.trial,
-        b"C": worker.close,
-        b"R": worker.reset,
-        b"S": worker.step,
-        b"Z": worker.rest,
-        b"D": worker.render,
-        b"V": worker.save,
-        b"L": worker.restore,
-    }
+    verbs = worker.verbs()
     with contextlib.suppress(BrokenPipeError):
         while len(header := requests.read(HEADER.size)) == HEADER.size:
             verb, length = HEADER.unpack(header)
+            if verb == b"Q":
+                break
             try:
                 kind, reply = b"+", verbs[verb](requests.read(length))
             except Refusal as refusal:
                 kind, reply = b"?", str(refusal).encode(errors="replace")
             except BaseException as error:
-                kind, reply = b"!", describe(error).encode(errors="replace")
+                kind, reply = b"!", describe(error).encode(errors="replace").replace(b"\0", b" ")
+                reply += b"\0" + pickled(error) if worker.has_factory else b""
             replies.write(HEADER.pack(kind, len(reply)) + reply)
             replies.flush()
     worker.close()

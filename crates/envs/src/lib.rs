@@ -20,7 +20,7 @@ pub use maker::{Copies, Maker, make};
 pub use probe::Probe;
 pub use python::PythonEnv;
 #[doc(hidden)]
-pub use python::interpreter;
+pub use python::{Guest, HOST, ON_SIGNAL, Raised, SOURCES, Verb, interpreter};
 pub use registry::names;
 pub use serial::Serial;
 pub use tallow_core::{

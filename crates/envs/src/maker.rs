@@ -40,6 +40,8 @@ pub struct Maker {
     /// Why there can be only one copy.
     obstacle: String,
     notices: Vec<String>,
+    /// An environment that was made elsewhere, until it is taken.
+    given: Option<Box<dyn VecEnv>>,
 }
 
 impl Maker {
@@ -47,7 +49,20 @@ impl Maker {
     pub fn new(spec: &EnvSpec, threads: usize) -> Self {
         let copies = if spec.name.starts_with("gym:") { Copies::Auto } else { Copies::Shared };
         let obstacle = "`env_copies` says so".into();
-        Self { source: Source::new(spec), threads: threads.max(1), copies, obstacle, notices: Vec::new() }
+        Self { source: Source::new(spec), threads: threads.max(1), copies, obstacle, notices: Vec::new(), given: None }
+    }
+
+    /// A maker that has only this environment to give.
+    pub fn of(env: Box<dyn VecEnv>) -> Self {
+        Self { given: Some(env), copies: Copies::Single, ..Self::new(&EnvSpec::default(), 1) }
+    }
+
+    /// Has workers make each lane with a pickled function, given in hexadecimal.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_factory(mut self, factory: String) -> Self {
+        self.source.factory = Some(factory);
+        self
     }
 
     /// Takes the user's word for how copies can exist, in place of a trial.
@@ -62,7 +77,7 @@ impl Maker {
     #[must_use]
     pub fn inheriting(mut self, stored: &EnvSpec) -> Self {
         let spec = &mut self.source.spec;
-        (spec.seed, spec.adapt) = (stored.seed, stored.adapt);
+        (spec.seed, spec.adapt, spec.masks_in_info) = (stored.seed, stored.adapt, stored.masks_in_info);
         if spec.name.starts_with("gym:") {
             self.source.stored = Some(stored.clone());
         } else if spec.name == stored.name.strip_prefix("gym:").unwrap_or(&stored.name) {
@@ -76,6 +91,9 @@ impl Maker {
     /// Makes `lanes` copies. `eval_lanes` says how many [`for_evaluation`](Self::for_evaluation) will be asked for.
     pub fn for_training(&mut self, lanes: usize, eval_lanes: usize) -> Result<Box<dyn VecEnv>> {
         check::count("n_envs", lanes, MAX_LANES)?;
+        if let Some(env) = self.given.take() {
+            return Ok(env);
+        }
         self.settle(&[lanes, eval_lanes])?;
         let name = self.source.spec.name.escape_debug();
         if self.copies == Copies::Single && lanes > 1 {
@@ -91,6 +109,9 @@ impl Maker {
 
     /// Makes up to `lanes` copies: that many if they can share processes, and otherwise one.
     pub fn for_evaluation(&mut self, lanes: usize) -> Result<Box<dyn VecEnv>> {
+        if let Some(env) = self.given.take() {
+            return Ok(env);
+        }
         self.settle(&[lanes])?;
         self.make(if self.copies == Copies::Shared { lanes } else { 1 })
     }

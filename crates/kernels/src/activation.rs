@@ -71,11 +71,11 @@ impl Activation {
         vectorised!(match self {
             Self::Identity => {}
             Self::Relu => each(values, |x| if x < 0.0 { 0.0 } else { x }),
-            Self::Tanh => each(
-                values,
-                #[inline(always)]
-                |x| tanh_of(x)
-            ),
+            Self::Tanh => {
+                for value in values {
+                    *value = tanh_of(*value);
+                }
+            }
             Self::LeakyRelu => each(values, |x| if x < 0.0 { Self::LEAK * x } else { x }),
             Self::Elu => each(
                 values,

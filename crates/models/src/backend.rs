@@ -17,7 +17,11 @@ pub struct Backend {
     pool: Pool,
     /// The graphs of one agent's updates, if those are replayed.
     captures: Option<Arc<Mutex<Captures>>>,
+    interrupt: Option<Interrupt>,
 }
+
+/// Tells whether a round of updates should be given up.
+pub type Interrupt = Arc<dyn Fn() -> bool + Send + Sync>;
 
 tallow_core::brief_debug!(Backend, |this| device: this.device, fused: this.fused, pool: this.pool);
 
@@ -34,7 +38,7 @@ impl Backend {
 
     /// Plain candle operations on `device`. On the CPU this is the slow oracle for [`cpu`](Self::cpu).
     pub fn unfused(device: Device) -> Self {
-        Self { device, fused: false, pool: Pool::default(), captures: None }
+        Self { device, fused: false, pool: Pool::default(), captures: None, interrupt: None }
     }
 
     /// A CUDA device on which updates are replayed as graphs.
@@ -53,6 +57,20 @@ impl Backend {
     #[must_use]
     pub fn with_pool(self, pool: Pool) -> Self {
         Self { pool, ..self }
+    }
+
+    /// Fails each update before it starts, with `Interrupted`, while `interrupt` says so.
+    #[must_use]
+    pub fn interrupted_by(self, interrupt: Interrupt) -> Self {
+        Self { interrupt: Some(interrupt), ..self }
+    }
+
+    pub(crate) fn check_interrupt(&self) -> Result<()> {
+        if self.interrupt.as_ref().is_some_and(|is_set| is_set()) {
+            Err(tallow_core::Error::Interrupted.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// The same backend, for the updates of one more agent.

@@ -72,6 +72,7 @@ impl<'a> Context<'a> {
         mut update: impl FnMut(&I, &mut Context<'_>) -> Result<Tensor>,
     ) -> Result<Tensor> {
         let Self { progress, backend, .. } = *self;
+        backend.check_interrupt()?;
         let Some(phase) = phase.filter(|_| backend.replays() && !self.is_logged()) else { return update(inputs, self) };
         let (mut inputs, mut tensors) = (inputs.clone(), Vec::new());
         inputs.for_each(&mut |tensor| tensors.push(tensor.clone()));

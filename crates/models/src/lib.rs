@@ -12,8 +12,9 @@ pub mod loss;
 mod network;
 mod node;
 mod optimizer;
+mod trainable;
 
-pub use backend::Backend;
+pub use backend::{Backend, Interrupt};
 pub use candle_core::{Tensor, Var};
 pub use context::Context;
 #[doc(hidden)]
@@ -22,7 +23,7 @@ pub use error::{Error, Result};
 pub use host::{mean_value, persist_tensor, values};
 pub use init::Init;
 pub use network::{Modules, Network};
-pub use optimizer::{Optimizer, Rule, Trainable};
+pub use optimizer::{Optimizer, Rule};
 pub use tallow_core::{
     self, Archive, EnvSpec, Error as CoreError, Obs, Persist, Pixels, Policy, Result as CoreResult, Rng, RunningStats,
     Seed, Space, Spaces,
@@ -31,4 +32,5 @@ pub use tallow_policy::{
     self, Activate, Activation, Architecture, Array, Branch, Conv, Dense, Encoder, Extractor, Factor, Head, Layer,
     NetworkPolicy, PolicyFile, Pool, Stem, Weights,
 };
+pub use trainable::Trainable;
 pub use {candle_core, candle_nn};

@@ -1,8 +1,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use candle_core::Tensor;
 use candle_core::backprop::GradStore;
-use candle_core::{Tensor, Var};
 use tallow_core::{Archive, Error, Persist};
 use tallow_kernels::Buffer;
 use tallow_kernels::optim::{AdaptiveStep, sum_of_squares};
@@ -10,7 +10,7 @@ use tallow_kernels::optim::{AdaptiveStep, sum_of_squares};
 use crate::capture::{Normal, feed};
 use crate::gradient::{self, Slot};
 use crate::host::{assign, flatten, modify, scatter, view};
-use crate::{Backend, Network, Result, persist_tensor};
+use crate::{Backend, Result, Trainable, persist_tensor};
 
 /// How a gradient becomes a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -80,37 +80,6 @@ impl Clock {
     /// Counts a step, and returns its coefficients.
     fn tick(&self, learning_rate: f64) -> AdaptiveStep {
         self.rule.coefficients(learning_rate, self.steps.fetch_add(1, Ordering::Relaxed).saturating_add(1))
-    }
-}
-
-/// What an [`Optimizer`] trains: a whole network, or a single variable.
-#[derive(Clone)]
-#[non_exhaustive]
-pub enum Trainable {
-    /// Every variable of a network.
-    Network(Network),
-    /// One variable, such as a temperature.
-    Variable(Var),
-}
-
-impl From<&Network> for Trainable {
-    fn from(network: &Network) -> Self {
-        Self::Network(network.clone())
-    }
-}
-
-impl From<&Var> for Trainable {
-    fn from(variable: &Var) -> Self {
-        Self::Variable(variable.clone())
-    }
-}
-
-impl Trainable {
-    fn variables(&self) -> &[Var] {
-        match self {
-            Self::Network(network) => network.variables(),
-            Self::Variable(variable) => std::slice::from_ref(variable),
-        }
     }
 }
 

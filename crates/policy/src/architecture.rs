@@ -122,6 +122,13 @@ impl Architecture {
         self
     }
 
+    /// Gives each branch its own copy of the trunk. There must be no side input.
+    pub fn unshared(mut self) -> Self {
+        let trunk = std::mem::take(&mut self.trunk);
+        self.branches.iter_mut().for_each(|branch| _ = branch.layers.splice(..0, trunk.clone()));
+        self
+    }
+
     /// The name of the first branch, by which a network is known.
     pub fn name(&self) -> &str {
         self.branches.first().map_or("", |branch| &branch.name)

@@ -1,8 +1,11 @@
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use tallow_core::{Archive, Error, Obs, Part, Persist, Result, RunningStats, Space, Widths};
 use tallow_kernels::PIXEL_SCALE;
 use tallow_kernels::elementwise::{scale_bytes, standardize};
+
+use crate::{Array, Weights};
 
 /// An image whose bytes have all been below this holds small codes, which would all but vanish if divided by 255.
 const CODES_BELOW: u8 = 64;
@@ -81,6 +84,36 @@ impl Encoder {
     /// The running statistics, if observations are standardised.
     pub fn stats(&self) -> Option<&RunningStats> {
         self.stats.as_ref()
+    }
+
+    /// What it has learned, as named arrays.
+    pub fn arrays(&self) -> BTreeMap<String, Array> {
+        let column = |stats: &RunningStats, value: fn(&RunningStats, usize) -> f64| {
+            (0..stats.width()).map(|column| value(stats, column) as f32).collect()
+        };
+        let of_stats = self.stats.iter().flat_map(|stats| {
+            [
+                ("count", vec![stats.count() as f32]),
+                ("mean", column(stats, RunningStats::mean)),
+                ("variance", column(stats, RunningStats::variance)),
+            ]
+        });
+        let peaks = ("pixel_peaks", self.peaks().into_iter().map(f32::from).collect::<Vec<_>>());
+        let arrays = of_stats.chain([peaks]).filter(|(_, values)| !values.is_empty());
+        arrays.map(|(name, values)| (name.into(), Array { shape: vec![values.len()], values })).collect()
+    }
+
+    /// Takes on such arrays, which must have the same names and shapes.
+    pub fn set_arrays(&mut self, arrays: &BTreeMap<String, Array>) -> Result<()> {
+        Weights::check_shapes(self.arrays().into_iter().map(|(name, array)| (name, array.shape)), arrays.iter())?;
+        let values =
+            |name: &str| arrays.get(name).map_or(&[][..], |array| &array.values).iter().map(|&value| f64::from(value));
+        if let Some((stats, count)) = self.stats.as_mut().zip(values("count").next()) {
+            *stats = RunningStats::from_moments(count as u64, values("mean").zip(values("variance")));
+        }
+        self.set_peaks(&values("pixel_peaks").map(|peak| peak as u8).collect::<Vec<_>>());
+        self.refresh();
+        Ok(())
     }
 
     /// Each image's largest byte so far.

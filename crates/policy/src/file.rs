@@ -4,9 +4,9 @@ use tallow_core::{EnvSpec, Error, InFile, Result};
 
 use crate::format::{self, Contents, malformed};
 use crate::infer::BuiltIn;
-use crate::{Loader, NetworkPolicy};
+use crate::{Loader, NetworkPolicy, bundle};
 
-/// The contents of a `policy.safetensors` or `best.safetensors`.
+/// The contents of a `policy.safetensors` or `best.safetensors`, or the policy in a model that Python has saved.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct PolicyFile {
@@ -48,6 +48,7 @@ impl PolicyFile {
 
     /// As [`open_with`](Self::open_with), from the file's bytes.
     pub fn from_bytes(bytes: &[u8], modules: &impl Loader) -> Result<Self> {
+        let bytes = if bundle::is_zip(bytes) { bundle::entry(&bundle::read(bytes)?, bundle::POLICY)? } else { bytes };
         let Contents { env, spaces, encoder, weights, head } = format::read(bytes)?;
         let policy = NetworkPolicy::with_head(&spaces, encoder, modules.load(weights)?, head).map_err(malformed)?;
         Ok(Self { policy, env })

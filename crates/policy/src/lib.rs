@@ -1,6 +1,8 @@
 #![doc = include_str!("../README.md")]
 
 mod architecture;
+#[doc(hidden)]
+pub mod bundle;
 mod encoder;
 mod file;
 mod format;

@@ -211,6 +211,14 @@ impl Policy for NetworkPolicy {
         self.stack.iter_mut().for_each(|stack| stack.begin_episodes(lanes.iter().copied()));
     }
 
+    fn memory(&self) -> Vec<f32> {
+        self.stack.as_ref().map(FrameStack::memory).unwrap_or_default()
+    }
+
+    fn set_memory(&mut self, memory: &[f32]) -> Result<()> {
+        self.stack.as_mut().map_or_else(|| check::length("memory", memory.len(), 0), |stack| stack.set_memory(memory))
+    }
+
     fn can_reopen(&self) -> bool {
         true
     }

@@ -1,6 +1,6 @@
 //! Each lane's last few observations.
 
-use tallow_core::{Archive, Obs, ObsBuffer, Part, Persist, Result, Space, Widths};
+use tallow_core::{Archive, Obs, ObsBuffer, Part, Persist, Result, Space, Widths, check};
 
 /// Turns observations into members of a [stacked](Space::stacked) space. An episode's first one fills its stack.
 #[derive(Clone, Debug)]
@@ -53,6 +53,31 @@ impl FrameStack {
     /// Forgets what these lanes have shown.
     pub fn begin_episodes(&mut self, lanes: impl IntoIterator<Item = usize>) {
         lanes.into_iter().for_each(|lane| self.is_fresh.get_mut(lane).into_iter().for_each(|fresh| *fresh = true));
+    }
+
+    /// For each lane, whether it has a past, and then its latest stack.
+    pub(crate) fn memory(&self) -> Vec<f32> {
+        let mut memory = Vec::new();
+        for (lane, &is_fresh) in self.is_fresh.iter().enumerate() {
+            let (floats, pixels) = self.stacks[0].view().row(lane, self.stacked.width()).blocks();
+            memory.push(f32::from(!is_fresh));
+            memory.extend(floats.iter().copied().chain(pixels.iter().map(|&byte| byte.into())));
+        }
+        memory
+    }
+
+    pub(crate) fn set_memory(&mut self, memory: &[f32]) -> Result<()> {
+        let (widths, width) = (self.stacked.widths(), 1 + self.stacked.width());
+        check::length("memory", memory.len(), memory.len() / width * width)?;
+        self.fit(memory.len() / width);
+        let mut stacks = self.stacks[0].view_mut();
+        for (row, is_fresh) in memory.chunks_exact(width).zip(&mut self.is_fresh) {
+            let (stack, (floats, pixels)) = (stacks.split_off(widths), row[1..].split_at(widths.floats));
+            *is_fresh = row[0] == 0.0;
+            stack.floats.copy_from_slice(floats);
+            stack.pixels.iter_mut().zip(pixels).for_each(|(byte, &value)| *byte = value as u8);
+        }
+        Ok(())
     }
 
     /// Writes the stacks that follow those at `from`.

@@ -102,6 +102,9 @@ impl NStepQueue {
         let layout = self.layout;
         self.observations.reserve(2 * self.lanes.len())?;
         for (index, action) in steps.action.chunks_exact(layout.action).enumerate() {
+            if steps.void.binary_search(&index).is_ok() {
+                continue;
+            }
             let Lane { waiting, latest } = &mut self.lanes[index];
             let start = waiting.len();
             waiting.resize(start + layout.obs, 0);

@@ -49,6 +49,12 @@ impl Replay {
         self.next_id.min(self.settings.capacity as u64) as usize
     }
 
+    /// About how many bytes they take.
+    pub fn bytes(&self) -> f64 {
+        (4 * self.len() * self.queue.layout.row()) as f64
+            + self.queue.frames() * self.queue.observations.frame_bytes() as f64
+    }
+
     /// Whether there is nothing to sample.
     pub fn is_empty(&self) -> bool {
         self.next_id == 0

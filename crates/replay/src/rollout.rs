@@ -19,6 +19,8 @@ pub struct Rollout {
     reward: Vec<f32>,
     status: Vec<Status>,
     final_obs: ObsBuffer,
+    /// The rows that are no transitions, and so have no advantage.
+    void: Vec<usize>,
 }
 
 tallow_core::brief_debug!(Rollout, |this| len: this.len());
@@ -30,8 +32,8 @@ impl Rollout {
         check::count("lanes", lanes, Space::MAX_SIZE)?;
         let mut obs = ObsBuffer::default();
         obs.resize(&spaces.obs, 0);
-        let (action, reward, status) = Default::default();
-        Ok(Self { spaces: spaces.clone(), lanes, final_obs: obs.clone(), obs, action, reward, status })
+        let (action, reward, status, void) = Default::default();
+        Ok(Self { spaces: spaces.clone(), lanes, final_obs: obs.clone(), obs, action, reward, status, void })
     }
 
     /// The number of rows.
@@ -81,6 +83,7 @@ impl Rollout {
         self.final_obs.resize(&self.spaces.obs, kept);
         self.final_obs.extend(steps.next_obs)?;
         self.obs.extend(steps.obs)?;
+        self.void.extend(steps.void.iter().map(|lane| self.reward.len() + lane));
         self.action.extend_from_slice(steps.action);
         self.reward.extend_from_slice(steps.reward);
         self.status.extend_from_slice(steps.status);
@@ -102,6 +105,7 @@ impl Rollout {
         self.action.clear();
         self.reward.clear();
         self.status.clear();
+        self.void.clear();
     }
 
     /// Generalised advantage estimates (Schulman et al. 2016): Aₜ = δₜ + γλ·Aₜ₊₁ within an episode.
@@ -134,6 +138,7 @@ impl Rollout {
             };
             advantages[row] = rewards[row] + gamma * next_value - values[row] + decay * next_advantage;
         }
+        self.void.iter().for_each(|&row| advantages[row] = 0.0);
         Ok(advantages)
     }
 
@@ -156,7 +161,9 @@ impl Persist for Rollout {
         archive.vec("rollout actions", &mut self.action)?;
         archive.vec("rollout rewards", &mut self.reward)?;
         archive.value("rollout statuses", &mut self.status)?;
+        archive.description("void rows", &mut self.void)?;
         let rows = self.len();
+        archive.ensure("void rows", self.void.iter().all(|&row| row < rows))?;
         let truncated =
             self.status.iter().take(self.last_step()).filter(|status| **status == Status::Truncated).count();
         let fits = |obs, rows| self.spaces.check_obs("", obs, rows).is_ok();

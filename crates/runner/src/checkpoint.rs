@@ -17,42 +17,46 @@ const HEADER_BYTES: u64 = 12;
 const WAIT_PER_COST: u32 = 100;
 const MIN_WAIT: Duration = Duration::from_secs(30);
 
-pub fn write(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
-    folder.replace(RunFolder::CHECKPOINT, |file| {
-        let mut file = Sealer::new(file);
-        file.write_all(SIGNATURE)?;
-        file.write_all(&FORMAT_VERSION.to_le_bytes())?;
-        state.persist(&mut Archive::saving(&mut file))?;
-        file.seal()?;
-        Ok(())
-    })
+pub(crate) fn write(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
+    folder.replace(RunFolder::CHECKPOINT, |file| write_to(file, |archive| state.persist(archive)))
 }
 
-/// Checks the whole file before it restores anything.
-pub fn read(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
-    let mut attempt = || {
-        let file = folder.open(RunFolder::CHECKPOINT)?;
-        let (len, mut file) = (file.metadata()?.len(), BufReader::with_capacity(1 << 16, file));
-        let (mut signature, mut version) = ([0; 8], [0; 4]);
-        let body = len.checked_sub(HEADER_BYTES + CHECKSUM_BYTES as u64);
-        let Some(body) = body.filter(|_| file.read_exact(&mut signature).is_ok() && signature == *SIGNATURE) else {
-            return Err(Error::Format("the file is damaged, or is not a Tallow checkpoint".into()));
-        };
-        file.read_exact(&mut version)?;
-        let version = u32::from_le_bytes(version);
-        check_version(version)?;
-        file.rewind()?;
-        verify_checksum(&mut file, len)?;
-        file.seek(SeekFrom::Start(HEADER_BYTES))?;
-        let mut archive = Archive::restoring(&mut file, body).of_version(version)?;
-        state.persist(&mut archive)?;
-        archive.finish()
-    };
+pub(crate) fn read(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
+    let mut attempt = || read_from(folder.open(RunFolder::CHECKPOINT)?, |archive| state.persist(archive));
     attempt().in_file(folder.path().join(RunFolder::CHECKPOINT))
 }
 
+/// Writes what `persist` saves.
+pub fn write_to(file: &mut dyn Write, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -> Result<()> {
+    let mut file = Sealer::new(file);
+    file.write_all(SIGNATURE)?;
+    file.write_all(&FORMAT_VERSION.to_le_bytes())?;
+    persist(&mut Archive::saving(&mut file))?;
+    Ok(file.seal().map(drop)?)
+}
+
+/// Checks the whole file before `persist` restores anything.
+pub fn read_from(file: impl Read + Seek, persist: impl FnOnce(&mut Archive<'_>) -> Result<()>) -> Result<()> {
+    let mut file = BufReader::with_capacity(1 << 16, file);
+    let (len, mut signature, mut version) = (file.seek(SeekFrom::End(0))?, [0; 8], [0; 4]);
+    file.rewind()?;
+    let body = len.checked_sub(HEADER_BYTES + CHECKSUM_BYTES as u64);
+    let Some(body) = body.filter(|_| file.read_exact(&mut signature).is_ok() && signature == *SIGNATURE) else {
+        return Err(Error::Format("the file is damaged, or is not a Tallow checkpoint".into()));
+    };
+    file.read_exact(&mut version)?;
+    let version = u32::from_le_bytes(version);
+    check_version(version)?;
+    file.rewind()?;
+    verify_checksum(&mut file, len)?;
+    file.seek(SeekFrom::Start(HEADER_BYTES))?;
+    let mut archive = Archive::restoring(&mut file, body).of_version(version)?;
+    persist(&mut archive)?;
+    archive.finish()
+}
+
 /// Decides when the next checkpoint is due.
-pub struct Timer {
+pub(crate) struct Timer {
     interval: Auto<u64>,
     due_at: Instant,
     steps_until_look: u32,

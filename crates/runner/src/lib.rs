@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
-mod checkpoint;
+#[doc(hidden)]
+pub mod checkpoint;
 mod clock;
 mod dir;
 mod evaluation;

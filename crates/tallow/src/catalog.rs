@@ -2,9 +2,9 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use tallow_algorithms::{
     A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, ReinforceSettings, SacSettings, SacVSettings,
-    Setup, Td3Settings,
+    Setup, Td3Settings, Tunable,
 };
-use tallow_core::{Agent, Result, Spaces, check};
+use tallow_core::{Result, Spaces, check};
 use tallow_runner::RunSettings;
 use toml::Table;
 
@@ -28,7 +28,7 @@ pub struct AlgorithmEntry {
 }
 
 /// From defaults and overrides to an agent.
-type Build = fn(&Table, &Table, Setup) -> Result<Box<dyn Agent>>;
+type Build = fn(&Table, &Table, Setup) -> Result<Box<dyn Tunable>>;
 
 /// Every setting of a run.
 #[derive(JsonSchema)]
@@ -62,7 +62,7 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
 ];
 
 impl AlgorithmEntry {
-    const fn of<A: Algorithm + JsonSchema>(
+    const fn of<A: Algorithm<Agent: Tunable> + JsonSchema>(
         name: &'static str,
         actions: &'static str,
         description: &'static str,

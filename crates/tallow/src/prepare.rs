@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use tallow_algorithms::Setup;
-use tallow_core::{Agent, Error, Result, Space, Spaces, VecEnv, check};
+use tallow_algorithms::{Setup, Tunable};
+use tallow_core::{Agent, EnvSpec, Error, Result, Space, Spaces, VecEnv, check};
 use tallow_envs::{Copies, Maker};
 use tallow_runner::{Coach, Hosted, RunFolder, RunSettings, Stepped, Trainer};
 use toml::{Table, Value};
@@ -13,14 +13,13 @@ use crate::settings::{apply, to_table};
 use crate::{AlgorithmEntry, Job, LaunchSettings, presets};
 
 /// Other libraries' names for settings, where the nearest by spelling would mislead.
-const SYNONYMS: [(&str, &str); 8] = [
+const SYNONYMS: [(&str, &str); 7] = [
     ("n_timesteps", "steps"),
     ("total_timesteps", "steps"),
     ("lr", "learning_rate"),
     ("policy", "net_arch"),
     ("policy_kwargs", "net_arch"),
     ("use_sde", "noise_correlation"),
-    ("action_noise", "noise_std"),
     ("n_eval_episodes", "eval_episodes"),
 ];
 
@@ -121,7 +120,7 @@ impl<'a> Plan<'a> {
         entry: &AlgorithmEntry,
         mut setup: Setup,
         env: Option<&mut dyn VecEnv>,
-    ) -> Result<Box<dyn Agent>> {
+    ) -> Result<Box<dyn Tunable>> {
         let defaults = entry.defaults(&setup.spaces)?;
         if let Some(wrapper) = &setup.spaces.presentation.normalized_by {
             let normalize = self.overrides.entry("normalize").or_insert(true.into());
@@ -183,6 +182,10 @@ impl<'a> Plan<'a> {
     }
 }
 
+fn as_agent(agent: Box<dyn Tunable>) -> Box<dyn Agent> {
+    agent
+}
+
 impl Job {
     /// Checks the names of the algorithm, the preset and each setting, and the settings' types. It builds nothing.
     pub fn check(&self) -> Result<()> {
@@ -202,12 +205,22 @@ impl Job {
 
     /// Resolves and checks every setting, and builds the environments and the agent.
     pub fn prepare(&self) -> Result<Prepared> {
+        self.prepare_with(|spec, threads| Ok(Maker::new(spec, threads)), as_agent)
+    }
+
+    /// As [`prepare`](Self::prepare), with environments from `make_maker(spec, threads)`, and the agent inside `wrap`.
+    #[doc(hidden)]
+    pub fn prepare_with<A: Agent>(
+        &self,
+        make_maker: impl FnOnce(&EnvSpec, usize) -> Result<Maker>,
+        wrap: impl FnOnce(Box<dyn Tunable>) -> A,
+    ) -> Result<Prepared> {
         let (entry, mut plan) = self.plan()?;
         let (spec, eval_spec, threads, copies) =
             (self.env_spec()?, self.eval_env_spec()?, plan.threads()?, plan.launch.env_copies);
-        let mut maker = Maker::new(&spec, threads).with_copies(copies);
+        let mut maker = make_maker(&spec, threads)?.with_copies(copies);
         let env = maker.for_training(plan.launch.n_envs, if spec == eval_spec { plan.eval_lanes() } else { 0 })?;
-        let mut trainer = plan.trainer(env, |plan, setup, env| plan.build(entry, setup, Some(env)))?;
+        let mut trainer = plan.trainer(env, |plan, setup, env| plan.build(entry, setup, Some(env)).map(wrap))?;
         trainer = match plan.eval_lanes() {
             0 => trainer,
             lanes if spec != eval_spec => {
@@ -231,7 +244,7 @@ impl Job {
     /// The job's `env` then only names it in files and reports, and picks the preset.
     pub fn prepare_on<V: VecEnv + 'static>(&self, make: impl FnMut(usize) -> Result<V>) -> Result<Prepared> {
         let (entry, plan) = self.plan()?;
-        plan.train_on(make, |plan, setup, env| plan.build(entry, setup, Some(env)))
+        plan.train_on(make, |plan, setup, env| plan.build(entry, setup, Some(env)).map(as_agent))
     }
 
     /// As [`prepare_on`](Self::prepare_on), with the agent that `build` makes.
@@ -247,12 +260,20 @@ impl Job {
         plan.train_on(make, |_, setup, _| build(setup).map_err(Into::into))
     }
 
+    /// The agent alone, for `n_envs` lanes with these spaces, and every resolved setting. Its buffer must fit `steps`.
+    pub fn build_agent(&self, spaces: &Spaces) -> Result<(Box<dyn Tunable>, Table)> {
+        let (entry, mut plan) = self.plan()?;
+        let mut setup = plan.setup(spaces, plan.launch.n_envs)?;
+        setup.buffered_steps = usize::try_from(plan.run.steps).unwrap_or(usize::MAX);
+        Ok((plan.build(entry, setup, None)?, plan.resolved))
+    }
+
     /// A [`Coach`] for `n_envs` copies of a game with these spaces. It evaluates only if it is given an environment.
     pub fn prepare_coach(&self, spaces: &Spaces) -> Result<Prepared<Hosted>> {
         let (entry, mut plan) = self.plan()?;
         check::count("n_envs", plan.launch.n_envs, tallow_envs::MAX_LANES)?;
         let agent = plan.build(entry, plan.setup(spaces, plan.launch.n_envs)?, None)?;
-        let coach = Coach::hosted(agent, plan.launch.n_envs, plan.run.clone())?;
+        let coach = Coach::hosted(as_agent(agent), plan.launch.n_envs, plan.run.clone())?;
         plan.finish(coach)
     }
 }

@@ -2,19 +2,22 @@
 
 mod batch;
 mod explorer;
+mod noise;
 mod settings;
+mod state;
 
-use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
+use tallow_core::{Agent, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
 use tallow_models::tallow_policy::Row;
 use tallow_models::{Head, Network, NetworkPolicy, Result, Tensor, values};
 use tallow_replay::{Replay, Sampling};
 
 pub use self::batch::Batch;
-use self::explorer::ColouredNoise;
 pub use self::explorer::Explorer;
-pub use self::settings::OffPolicySettings;
+pub use self::noise::ActionNoise;
+use self::noise::ColouredNoise;
+pub use self::settings::{OffPolicySettings, Unit};
 use crate::player::Player;
-use crate::{Context, NetworkSettings, Setup};
+use crate::{Context, NetworkSettings, Setup, Trainables};
 
 /// The part of an off-policy algorithm that is its own.
 pub trait Learner: Persist + Send {
@@ -45,6 +48,17 @@ pub trait Learner: Persist + Send {
         None
     }
 
+    /// The chance of a random choice at this point.
+    fn exploration_rate(&self, _progress: Progress) -> f64 {
+        0.0
+    }
+
+    /// Everything that it trains.
+    #[doc(hidden)]
+    fn trainables(&self) -> Trainables {
+        vec![("policy", "", self.actor().into())]
+    }
+
     /// Runs after every vector step, before any updates. `log` is given when a report is due.
     fn after_step(&mut self, _progress: Progress, _log: Option<&mut Metrics>) -> Result<()> {
         Ok(())
@@ -60,8 +74,11 @@ pub struct OffPolicy<L> {
     replay: Replay,
     sampled: tallow_replay::Batch,
     noise: ColouredNoise,
+    /// Each lane's `action_noise`; empty without that setting.
+    added_noise: Vec<f32>,
     sampling: Rng,
     steps_since_round: u64,
+    episodes_since_round: u64,
     updates: u64,
 }
 
@@ -77,7 +94,8 @@ impl<L: Learner> OffPolicy<L> {
     ) -> Result<Self> {
         setup.plan_input(network)?;
         let replay = settings.replay_settings(setup.lanes)?;
-        setup.memory.reserve("`buffer_size`", replay.estimated_bytes_with(&setup.spaces, setup.new_frames))?;
+        let share = (setup.buffered_steps as f64 / replay.capacity as f64).min(1.0);
+        setup.memory.reserve("`buffer_size`", share * replay.estimated_bytes_with(&setup.spaces, setup.new_frames))?;
         setup.memory.reserve_batch("`batch_size`", settings.batch_size)?;
         let learner = make_learner(&mut setup)?;
         setup.check_modules()?;
@@ -86,7 +104,10 @@ impl<L: Learner> OffPolicy<L> {
 
         let Setup { spaces, lanes, seed, .. } = &setup;
         let noise_width = if spaces.action.is_discrete() { 0 } else { spaces.action.width() };
+        settings.action_noise.iter().try_for_each(|noise| noise.validate(noise_width))?;
         Ok(Self {
+            added_noise: vec![0.0; if settings.action_noise.is_some() { lanes * noise_width } else { 0 }],
+            episodes_since_round: 0,
             player: Player::new(
                 &setup,
                 learner.actor(),
@@ -121,17 +142,30 @@ impl<L: Learner> OffPolicy<L> {
         self.settings.train_freq.saturating_mul(self.replay.settings().lanes as u64)
     }
 
+    /// Whether a round follows the step that has just been recorded.
+    fn is_round_due(&self) -> bool {
+        match self.settings.train_freq_unit {
+            Unit::Step => self.steps_since_round.saturating_add(1) >= self.settings.train_freq,
+            Unit::Episode => self.episodes_since_round >= self.settings.train_freq,
+        }
+    }
+
     /// Counts a vector step, and returns the number of updates that follow it.
     fn begin_round(&mut self, progress: Progress) -> Result<u64> {
         self.learner
             .after_step(progress, (progress.env_steps >= progress.report_at).then_some(&mut self.player.metrics))?;
-        let OffPolicySettings { train_freq, gradient_steps, learning_starts, importance_exponent, .. } = self.settings;
-        self.steps_since_round = self.steps_since_round.saturating_add(1) % train_freq;
-        if self.steps_since_round != 0 || progress.env_steps <= learning_starts || self.replay.is_empty() {
+        let OffPolicySettings { gradient_steps, learning_starts, importance_exponent, .. } = self.settings;
+        if !self.is_round_due() {
+            self.steps_since_round = self.steps_since_round.saturating_add(1);
+            return Ok(0);
+        }
+        let vector_steps = std::mem::take(&mut self.steps_since_round).saturating_add(1);
+        self.episodes_since_round = 0;
+        if progress.env_steps <= learning_starts || self.replay.is_empty() {
             return Ok(0);
         }
         self.replay.set_importance_exponent(1.0 - (1.0 - importance_exponent) * (1.0 - progress.fraction()))?;
-        Ok(u64::try_from(gradient_steps).unwrap_or(self.round_steps()))
+        Ok(u64::try_from(gradient_steps).unwrap_or(vector_steps.saturating_mul(self.replay.settings().lanes as u64)))
     }
 
     /// Learns from one batch. Of a round's updates only the last can be logged.
@@ -140,7 +174,8 @@ impl<L: Learner> OffPolicy<L> {
         self.player.scale(&mut self.sampled.reward, self.settings.n_steps);
         let batch = Batch::upload(&mut self.sampled, &self.player)?;
 
-        let logged = is_last && progress.reports_within(self.round_steps());
+        let logged =
+            is_last && (self.settings.train_freq_unit == Unit::Episode || progress.reports_within(self.round_steps()));
         let (learning_rate, normal) = (self.settings.learning_rate.at(progress), &mut || self.sampling.normal());
         let Player { backend, metrics, .. } = &mut self.player;
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
@@ -171,6 +206,9 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
         self.player.act(obs, actions, |Row { head, output, mask, .. }, rng, action| {
             let noise = self.noise.next(lane, rng);
             self.learner.explore(output, Explorer { progress, rng, noise, mask, head, space: &self.space }, action);
+            if let Some(law) = &self.settings.action_noise {
+                law.add(&mut self.added_noise[lane * action.len()..], rng, action);
+            }
             lane += 1;
         })
     }
@@ -178,6 +216,9 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
         self.player.record(steps, |steps, encoder| self.replay.push(steps).map(|()| encoder.observe(steps.obs)))?;
         self.noise.end_episodes(steps.status.iter().copied());
+        let width = self.added_noise.len() / steps.status.len();
+        steps.ended_lanes().for_each(|lane| self.added_noise[lane * width..][..width].fill(0.0));
+        self.episodes_since_round += steps.ended_lanes().count().saturating_sub(steps.void.len()) as u64;
         Ok(())
     }
 
@@ -201,6 +242,7 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
         self.replay.truncate_episodes();
         self.player.truncate_episodes();
         self.noise.end_episodes(std::iter::repeat(Status::Truncated));
+        self.added_noise.fill(0.0);
         Ok(())
     }
 
@@ -210,18 +252,5 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
 
     fn report(&mut self, row: &mut Metrics) {
         row.append(&mut self.player.metrics);
-    }
-}
-
-impl<L: Learner> Persist for OffPolicy<L> {
-    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        let Player { policy, stack, reward_scale, exploration, actions, metrics, .. } = &mut self.player;
-        archive.value("steps since the last round", &mut self.steps_since_round)?;
-        archive.slice("latest actions", actions)?;
-        archive.value("updates", &mut self.updates)?;
-        archive.value("unreported scalars", metrics)?;
-        let Self { learner, noise, sampling, replay, .. } = self;
-        archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])?;
-        stack.iter_mut().try_for_each(|stack| stack.persist(archive))
     }
 }

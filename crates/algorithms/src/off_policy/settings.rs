@@ -3,6 +3,8 @@ use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Schedule, check};
 use tallow_replay::{Replay, ReplaySettings, Sampling};
 
+use super::ActionNoise;
+
 /// How an off-policy algorithm stores experience, and when it learns from it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -19,8 +21,12 @@ pub struct OffPolicySettings {
     pub learning_starts: u64,
     /// The chance that such an action repeats the one before, which carries the warm-up further.
     pub warm_up_repetition: f64,
-    /// Vector steps between rounds of updates.
+    /// Noise that is added to continuous actions, as `{mean=[0], sigma=[0.1], pull=1}`; or `none`.
+    pub action_noise: Option<ActionNoise>,
+    /// Vector steps, or episodes, between rounds of updates.
     pub train_freq: u64,
+    /// Which of those: `step` or `episode`.
+    pub train_freq_unit: Unit,
     /// Updates in each round; -1 for one per environment step.
     pub gradient_steps: i64,
     /// The most rewards summed into one target.
@@ -37,6 +43,16 @@ pub struct OffPolicySettings {
     pub priority_epsilon: f64,
 }
 
+/// What `train_freq` counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    /// Steps of all lanes together.
+    Step,
+    /// Episodes that have ended in any lane.
+    Episode,
+}
+
 impl Default for OffPolicySettings {
     fn default() -> Self {
         let ReplaySettings { capacity, gamma, n_steps, sampling, priority_exponent, priority_epsilon, .. } =
@@ -48,7 +64,9 @@ impl Default for OffPolicySettings {
             buffer_size: capacity,
             learning_starts: 100,
             warm_up_repetition: 0.0,
+            action_noise: None,
             train_freq: 1,
+            train_freq_unit: Unit::Step,
             gradient_steps: 1,
             n_steps,
             tau: 0.005,

@@ -47,16 +47,20 @@ impl Collector {
         }
     }
 
+    pub fn is_full(&self) -> bool {
+        match self {
+            Self::Rollout { rollout, rows, .. } => rollout.len() >= *rows,
+            Self::Returns { queue, rows, .. } => queue.len() >= *rows,
+        }
+    }
+
     /// Whether there is enough for an update. If so, [`data`](Self::data) has it until [`release`](Self::release).
     pub fn gather(&mut self) -> Result<bool> {
-        match self {
-            Self::Rollout { rollout, rows, .. } => Ok(rollout.len() >= *rows),
-            Self::Returns { queue, rows, .. } if queue.len() < *rows => Ok(false),
-            Self::Returns { queue, batch, rows, horizon } => {
-                queue.take(if *horizon == NStepQueue::WHOLE_EPISODE { queue.len() } else { *rows }, batch)?;
-                Ok(true)
-            }
+        let is_full = self.is_full();
+        if let (Self::Returns { queue, batch, rows, horizon }, true) = (self, is_full) {
+            queue.take(if *horizon == NStepQueue::WHOLE_EPISODE { queue.len() } else { *rows }, batch)?;
         }
+        Ok(is_full)
     }
 
     /// As [`gather`](Self::gather), for the rows that are left at the end of a run.

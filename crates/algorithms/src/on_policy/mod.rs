@@ -5,8 +5,9 @@ mod distribution;
 mod experience;
 mod model;
 mod settings;
+mod state;
 
-use tallow_core::{Agent, Archive, Metrics, Obs, Persist, Policy, Progress, Schedule, Steps};
+use tallow_core::{Agent, Metrics, Obs, Policy, Progress, Schedule, Steps};
 use tallow_models::{Result, Tensor};
 
 pub(crate) use self::collector::Collector;
@@ -21,11 +22,18 @@ use crate::{Context, Setup};
 const KL_ROWS: usize = 256;
 
 mod sealed {
-    use super::{Context, Experience, Model, Persist, Result};
+    use tallow_core::Persist;
+
+    use super::{Context, Experience, Model, Result};
 
     /// The part of an on-policy algorithm that is its own.
     pub trait Learner: Persist + Send {
         fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()>;
+
+        /// As [`Tunable::adjust`](crate::Tunable::adjust).
+        fn adjust(&mut self, _key: &str, _value: f64) -> bool {
+            false
+        }
     }
 }
 
@@ -82,8 +90,8 @@ impl<L: Learner> OnPolicy<L> {
         };
         let before = sample.as_ref().map(|rows| snapshot(&self.model, rows)).transpose()?;
 
-        self.learner.update(&mut self.model, &experience, &mut context)?;
-        self.model.share_deviations(policy)?;
+        let outcome = self.learner.update(&mut self.model, &experience, &mut context);
+        outcome.and(self.model.share_deviations(policy))?;
 
         if let Some((rows, before)) = sample.zip(before) {
             context.log("train/kl", &before.divergence(&snapshot(&self.model, &rows)?)?)?;
@@ -118,8 +126,9 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
         while self.collector.gather()? {
-            self.train(progress)?;
+            let outcome = self.train(progress);
             self.collector.release();
+            outcome?;
         }
         Ok(())
     }
@@ -145,16 +154,5 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
 
     fn report(&mut self, row: &mut Metrics) {
         row.append(&mut self.player.metrics);
-    }
-}
-
-impl<L: Learner> Persist for OnPolicy<L> {
-    fn persist(&mut self, archive: &mut Archive<'_>) -> tallow_core::Result<()> {
-        let Player { policy, stack, reward_scale, exploration, metrics, .. } = &mut self.player;
-        archive.value("unreported scalars", metrics)?;
-        let Self { learner, model, collector, .. } = self;
-        archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])?;
-        stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
-        Ok(model.share_deviations(policy)?)
     }
 }

@@ -1,6 +1,6 @@
 use std::cell::RefCell;
 
-use tallow_core::{Archive, Persist, mean_and_variance};
+use tallow_core::{Archive, Persist, check, mean_and_variance};
 use tallow_models::candle_core::TensorId;
 use tallow_models::loss::sum_of_means;
 use tallow_models::{
@@ -9,7 +9,7 @@ use tallow_models::{
 
 use super::distribution::{Distribution, Family};
 use super::{ActorCriticSettings, OnPolicySettings, Rows};
-use crate::{Context, Setup};
+use crate::{Context, Setup, Trainables};
 
 /// The actor, the critic if there is one, and the optimizer of both.
 pub struct Model {
@@ -18,8 +18,8 @@ pub struct Model {
     family: Family,
     pub(crate) log_std: Option<Var>,
     optimizer: Optimizer,
-    ent_coef: f64,
-    vf_coef: f64,
+    pub(super) ent_coef: f64,
+    pub(super) vf_coef: f64,
     /// The input and the outputs of the latest pass since the last step.
     latest_pass: RefCell<Option<(TensorId, [Tensor; 2])>>,
 }
@@ -53,6 +53,15 @@ impl Model {
         );
         if critic.is_some() {
             architecture = architecture.branch("critic", critic_arch.unwrap_or(own), shape.activation, 1);
+        }
+        if critic.is_some_and(|critic| !critic.shared_stem) {
+            check::require(
+                "shared_stem",
+                false,
+                architecture.extractors.is_empty(),
+                "true for an image beside other parts",
+            )?;
+            architecture = architecture.unshared();
         }
         let init = if settings.ortho_init { Init::Orthogonal { output_gains: vec![0.01, 1.0] } } else { Init::Uniform };
         let network = setup.network(architecture, &init)?;
@@ -95,6 +104,11 @@ impl Model {
         self.network.forward_detached(obs, None).and_then(|[_, value]| values(&value))
     }
 
+    pub(super) fn trainables(&self) -> Trainables {
+        let log_std = self.log_std.iter().map(|variable| ("policy", "log_std", variable.into()));
+        log_std.chain([("policy", "", (&self.network).into())]).collect()
+    }
+
     pub(crate) fn updates(&self) -> u64 {
         self.optimizer.steps()
     }
@@ -129,9 +143,9 @@ impl Model {
         terms: fn(&Self, &I) -> Result<Terms>,
         context: &mut Context<'_>,
     ) -> Result<()> {
-        context.repeat(Some(rows as u64), data, |data, context| self.step(&terms(self, data)?, context))?;
+        let outcome = context.repeat(Some(rows as u64), data, |data, context| self.step(&terms(self, data)?, context));
         self.latest_pass.take();
-        Ok(())
+        outcome.map(drop)
     }
 
     /// Logs the losses and the gradient of the policy term. Call this before the step.

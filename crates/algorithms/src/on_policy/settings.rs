@@ -98,8 +98,10 @@ pub struct ActorCriticSettings {
     pub normalize_advantage: bool,
     /// The widths of the hidden layers of the critic, if those differ from `net_arch`; or `none`.
     pub critic_net_arch: Option<Vec<usize>>,
-    /// Let the actor and the critic share `net_arch`, unless the critic has its own. Convolutions are always shared.
+    /// Let the actor and the critic share `net_arch`, unless the critic has its own.
     pub shared_trunk: bool,
+    /// Let them share the convolutions of an image that is the only input. Those of several parts are always shared.
+    pub shared_stem: bool,
 }
 
 impl ActorCriticSettings {

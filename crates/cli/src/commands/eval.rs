@@ -1,12 +1,11 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
+use crate::envs::{Maker, PythonEnv};
+use crate::settings::{parse_assignment, parse_count};
+use crate::{EnvSpec, Error, Evaluation, Figure, Job, PolicyFile, Pool, Seed, Value, film};
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::envs::{Maker, PythonEnv};
-use tallow_cli::settings::{parse_assignment, parse_count};
-use tallow_cli::{EnvSpec, Error, Evaluation, Figure, Job, PolicyFile, Pool, Seed, Value, film};
 use tallow_core::printable;
 
 use super::terminal::{quoted, say};
@@ -57,7 +56,7 @@ pub struct Eval {
 }
 
 impl Eval {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         let PolicyFile { policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
         let threads = self.threads.map_or_else(Pool::cores, usize::from);
         let mut policy = policy.with_pool(Pool::new(threads));
@@ -100,7 +99,7 @@ impl Eval {
         if scores.cut_episodes > 0 {
             say(CUT_ADVICE);
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 
     /// The environment as far as the user has typed it. What is `stored` comes from a file that anyone may have written.

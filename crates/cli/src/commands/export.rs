@@ -1,10 +1,9 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
+use crate::PolicyFile;
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::PolicyFile;
 
 #[derive(Args)]
 pub struct Export {
@@ -16,10 +15,10 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         let policy = PolicyFile::open(&self.policy_file)?.policy;
         super::write_output(&self.onnx, "onnx", |file| Ok(file.write_all(&policy.to_onnx()?)?))?;
         writeln!(stdout(), "wrote {}", self.onnx.display())?;
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }

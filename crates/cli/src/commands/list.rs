@@ -1,12 +1,11 @@
 use std::io::{Write, stdout};
-use std::process::ExitCode;
 
+use crate::{ALGORITHMS, EnvSpec, presets};
 use anyhow::Result;
-use tallow_cli::{ALGORITHMS, EnvSpec, presets};
 
 use super::table;
 
-pub fn run() -> Result<ExitCode> {
+pub fn run() -> Result<u8> {
     let mut algorithms = table(&["ALGORITHM", "ACTIONS", ""]);
     algorithms.add_rows(ALGORITHMS.iter().map(|entry| [entry.name, entry.actions, entry.description]));
 
@@ -23,5 +22,5 @@ pub fn run() -> Result<ExitCode> {
         presets().iter().map(|preset| [preset.name.clone(), preset.algorithms.join(", "), preset.envs.join(", ")]),
     );
     writeln!(stdout(), "{}\n\n{}\n\n{}", algorithms.trim_fmt(), envs.trim_fmt(), tuned.trim_fmt())?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }

@@ -1,10 +1,9 @@
 use std::io::{Write, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
+use crate::report;
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::report;
 
 use super::terminal::say;
 
@@ -22,7 +21,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         let report = report::Report::read(&self.dirs)?;
         let (extension, text) = match self.out.extension() {
             Some(extension) if extension == "svg" => ("svg", report.to_svg(&self.scalar)?),
@@ -34,6 +33,6 @@ impl Report {
         table.add_rows(report.rows().map(|row| row.into_iter().map(|cell| cell.replace(char::is_control, "?"))));
         writeln!(stdout(), "{}", table.trim_fmt())?;
         say(format_args!("wrote {}", self.out.display()));
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }

@@ -1,12 +1,11 @@
 use std::io::{Write, stdout};
 use std::num::NonZero;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
+use crate::Figure;
+use crate::sweep::{self, RunOutcome};
 use anyhow::{Result, bail};
 use clap::Args;
-use tallow_cli::Figure;
-use tallow_cli::sweep::{self, RunOutcome};
 
 use super::terminal::{INTERRUPTED, interrupt_flag, say};
 
@@ -26,10 +25,12 @@ pub struct Sweep {
 }
 
 impl Sweep {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         let (sweep, interrupt) = (sweep::Sweep::read(&self.file)?, interrupt_flag()?);
+        // Inside Python there is no program to send. The nodes then run their own copy of the package.
+        let program = if tallow_envs::HOST.get().is_some() { PathBuf::new() } else { std::env::current_exe()? };
         let outcomes = match &self.ray {
-            Some(address) => sweep.run_on_ray(&self.out, address, self.jobs, &std::env::current_exe()?, &interrupt)?,
+            Some(address) => sweep.run_on_ray(&self.out, address, self.jobs, &program, &interrupt)?,
             None => sweep.run(&self.out, self.jobs, &interrupt)?,
         };
 
@@ -60,11 +61,11 @@ impl Sweep {
         )?;
         if interrupted > 0 {
             say("interrupted; the same command carries on");
-            return Ok(INTERRUPTED.into());
+            return Ok(INTERRUPTED);
         }
         if failed > 0 {
             bail!("{failed} of {} runs failed; their errors are above", outcomes.len());
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(0)
     }
 }

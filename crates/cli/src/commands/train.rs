@@ -1,11 +1,10 @@
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
+use crate::settings::{parse_assignment, parse_value};
+use crate::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
 use anyhow::Result;
 use clap::Args;
-use tallow_cli::settings::{parse_assignment, parse_value};
-use tallow_cli::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
 use tallow_core::InFile;
 use tallow_runner::{Ending, ProgressBar};
 
@@ -80,7 +79,7 @@ impl Changes {
 }
 
 impl Train {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         let mut job = Job::new("dqn", "CartPole-v1");
         if let Some(path) = &self.config {
             let config = Some(read_toml(path)?).filter(|config| !config.is_empty());
@@ -110,12 +109,12 @@ impl Train {
 }
 
 impl Resume {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<u8> {
         match Job::resume(&self.dir, &self.changes.into_table())? {
             Some(trainer) => train(trainer, &self.dir),
             None => {
                 writeln!(stdout(), "{} is finished; --steps can extend it", self.dir.display())?;
-                Ok(ExitCode::SUCCESS)
+                Ok(0)
             }
         }
     }
@@ -134,7 +133,7 @@ fn new_folder(job: &Job) -> Result<PathBuf, Error> {
     }
 }
 
-fn train(trainer: Trainer, folder: &Path) -> Result<ExitCode> {
+fn train(trainer: Trainer, folder: &Path) -> Result<u8> {
     let mut trainer = trainer.observed_by(ProgressBar::default()).interrupted_by(interrupt_flag()?);
     let summary = trainer.train()?;
     let has_moved = trainer.state().folder().is_some_and(RunFolder::has_moved);
@@ -145,13 +144,13 @@ fn train(trainer: Trainer, folder: &Path) -> Result<ExitCode> {
     if summary.ending == Some(Ending::Interrupted) {
         let (step, folder) = (summary.env_steps, folder.to_string_lossy());
         say(format_args!("interrupted at step {step}; carry on with: tallow resume {}", quoted(&folder)));
-        return Ok(INTERRUPTED.into());
+        return Ok(INTERRUPTED);
     }
     if summary.updates == 0 {
         say("warning: the run stopped before its first update, so the policy is untrained");
     }
     print_results(&summary, folder)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(0)
 }
 
 fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {

@@ -29,7 +29,8 @@ struct Arrival {
 impl Sweep {
     /// As [`run`](Self::run), on the Ray cluster at `address`, which schedules the runs and retries those on lost nodes.
     ///
-    /// `program` is a `tallow` executable that the nodes can run; it is sent to them.
+    /// `program` is a `tallow` executable that the nodes can run; it is sent to them. With an empty path they run
+    /// the Python package.
     pub fn run_on_ray(
         &self,
         out: &Path,

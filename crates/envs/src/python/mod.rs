@@ -1,12 +1,14 @@
 //! The bridge to Gymnasium and Atari environments, which run in Python worker processes.
 
 mod patience;
+mod pipes;
 mod process;
 mod source;
 mod state;
 mod trial;
 mod worker;
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -17,12 +19,14 @@ use tallow_core::{
     VecEnv, bytemuck, check,
 };
 
-pub use self::process::interpreter;
+pub use self::pipes::{ON_SIGNAL, Raised, SOURCES};
+pub use self::process::{HOST, interpreter};
 pub(crate) use self::source::Source;
 use self::source::{Description, describe};
 use self::state::Journal;
 pub(crate) use self::trial::find as find_copies;
-use self::worker::{Verb, Worker};
+pub use self::worker::{Guest, Verb};
+use self::worker::{Line, Worker};
 use crate::Copies;
 use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
 
@@ -30,6 +34,7 @@ use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
 const TERMINATED: u8 = 1;
 const TRUNCATED: u8 = 2;
 const OVER: u8 = 4;
+const VOID: u8 = 8;
 
 /// Lanes of `gym:ID`, `gym:module:NAME` or `atari:GAME`, spread over Python processes that end with this value.
 ///
@@ -76,15 +81,36 @@ impl PythonEnv {
     pub(crate) fn from_source(source: &mut Source, lanes: usize, workers: usize) -> Result<Self> {
         let count = workers.clamp(1, lanes);
         let shares: Vec<_> = (0..count).map(|index| index * lanes / count..(index + 1) * lanes / count).collect();
-        let homes = shares.iter().enumerate().flat_map(|(index, share)| share.clone().map(move |_| index)).collect();
         source.start_workers(count)?;
-        let mut workers =
+        let workers =
             shares.into_iter().map(|share| Ok((start(source, &share)?, share))).collect::<Result<Vec<_>>>()?;
-        let description = describe(&mut workers[0].0)?;
+        let mut env = Self::of_workers(source.without_workers(), workers)?;
+        env.reset(Seed(0)).map(|()| env)
+    }
+
+    /// The `lanes` that a worker in this process has. They must be reset before their first step.
+    #[doc(hidden)]
+    pub fn of_guest(guest: Box<dyn Guest>, lanes: usize) -> Result<Self> {
+        check::count("n_envs", lanes, MAX_LANES)?;
+        let worker = Worker::new(Line::Guest(guest, Verb::Make));
+        Self::of_workers(Source::new(&EnvSpec::default()), vec![(worker, 0..lanes)])
+    }
+
+    /// Has each worker run a pickled function, and returns what they answer.
+    #[doc(hidden)]
+    pub fn call(&mut self, function: &[u8]) -> Result<Vec<Vec<u8>>> {
+        self.workers.iter_mut().map(|(worker, _)| worker.ask(Verb::Call, function).map(<[u8]>::to_vec)).collect()
+    }
+
+    /// Each worker must have been asked to make its share of the lanes.
+    fn of_workers(source: Source, mut workers: Vec<(Worker, Range<usize>)>) -> Result<Self> {
+        let homes: Vec<_> =
+            (0..).zip(&workers).flat_map(|(index, (_, share))| share.clone().map(move |_| index)).collect();
+        let (lanes, description) = (homes.len(), describe(&mut workers[0].0)?);
         workers[1..].iter_mut().try_for_each(|(worker, _)| expect(worker, &description))?;
 
-        let mut env = Self {
-            source: source.without_workers(),
+        Ok(Self {
+            source,
             lanes: Lanes::new(&description.spaces.obs, 0..lanes),
             journal: Journal::new(if description.saves_state { 0 } else { lanes }),
             is_resting: vec![false; lanes],
@@ -93,11 +119,11 @@ impl PythonEnv {
             workers,
             homes,
             failed: false,
-        };
-        env.reset(Seed(0)).map(|()| env)
+        })
     }
 
-    pub(crate) fn notices(&self) -> &[String] {
+    /// What the user should be told of it, a line each.
+    pub fn notices(&self) -> &[String] {
         &self.description.notices
     }
 
@@ -145,7 +171,11 @@ impl PythonEnv {
             older.copy_from_slice(&obs.blocks().1[lane * (older.len() + sent) + sent..][..older.len()]);
             newest.copy_from_slice(worker.take(sent)?);
             let outcome = Outcome::new(reward, flags & TERMINATED != 0).truncated_if(flags & TRUNCATED != 0);
-            Ok::<_, Error>(Played::new(outcome, score, flags & OVER != 0))
+            Ok::<_, Error>(if flags & VOID != 0 {
+                Played::void()
+            } else {
+                Played::new(outcome, score, flags & OVER != 0)
+            })
         })?;
         self.lanes.restart_finished(|lane, report, obs| {
             let worker = &mut self.workers[self.homes[lane]].0;
@@ -187,11 +217,13 @@ impl VecEnv for PythonEnv {
 
     /// This also replaces any worker that has died.
     fn reset(&mut self, seed: Seed) -> Result<()> {
-        for (worker, share) in self.workers.iter_mut().filter(|(worker, _)| worker.has_died()) {
-            let mut heir = start(&mut self.source, share)?;
-            heir.patience.interrupt_by(&self.interrupt);
-            expect(&mut heir, &self.description)?;
-            *worker = heir;
+        for (worker, share) in &mut self.workers {
+            if worker.process().is_some_and(|process| process.has_died()) {
+                let mut heir = start(&mut self.source, share)?;
+                heir.process().into_iter().for_each(|process| process.patience.interrupt_by(&self.interrupt));
+                expect(&mut heir, &self.description)?;
+                *worker = heir;
+            }
         }
         self.journal.clear();
         self.is_resting.fill(false);
@@ -249,7 +281,14 @@ impl VecEnv for PythonEnv {
 
     fn interrupt_by(&mut self, flag: &Arc<AtomicBool>) {
         self.interrupt = flag.clone();
-        self.workers.iter().for_each(|(worker, _)| worker.patience.interrupt_by(flag));
+        self.workers
+            .iter_mut()
+            .filter_map(|(worker, _)| worker.process())
+            .for_each(|process| process.patience.interrupt_by(flag));
+    }
+
+    fn as_any(&mut self) -> Option<&mut dyn Any> {
+        Some(self)
     }
 
     fn saved_state(&mut self) -> Option<&mut dyn Persist> {

@@ -91,6 +91,10 @@ impl Patience {
         self.state().interrupt = flag.clone();
     }
 
+    pub fn interrupt(&self) {
+        self.state().interrupt.store(true, Ordering::Relaxed);
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }

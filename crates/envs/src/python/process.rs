@@ -1,25 +1,31 @@
 //! A Python process, which does not outlive Tallow, and nor does anything that it starts.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::process::{Child, ChildStdin, ChildStdout, Command, ExitStatus, Stdio};
+use std::sync::OnceLock;
 
 use tallow_core::{Error, Result};
 
-/// The interpreter that runs environments: `TALLOW_PYTHON`, or else the `python3` on the path.
+/// The interpreter that Tallow itself runs in, if it does.
+pub static HOST: OnceLock<OsString> = OnceLock::new();
+
+/// The interpreter that runs environments: `TALLOW_PYTHON`, or else the [`HOST`], or else the `python3` on the path.
 pub fn interpreter() -> OsString {
-    std::env::var_os("TALLOW_PYTHON").filter(|name| !name.is_empty()).unwrap_or_else(|| "python3".into())
+    let chosen = std::env::var_os("TALLOW_PYTHON").filter(|name| !name.is_empty());
+    chosen.or_else(|| HOST.get().cloned()).unwrap_or_else(|| "python3".into())
 }
 
 pub struct Process {
     child: Child,
     guardian: Option<Child>,
+    parent: u32,
 }
 
 impl Process {
     /// Runs `script`, and returns its standard input and output too.
-    pub fn spawn(script: &str) -> Result<(Self, ChildStdin, ChildStdout)> {
-        let mut command = Command::new(interpreter());
+    pub fn spawn(interpreter: &OsStr, script: &str) -> Result<(Self, ChildStdin, ChildStdout)> {
+        let mut command = Command::new(interpreter);
         command.args(["-c", script]).stdin(Stdio::piped()).stdout(Stdio::piped());
         // There is a worker for each core already.
         for knob in ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"] {
@@ -31,14 +37,18 @@ impl Process {
         let mut child = command.spawn().map_err(|cause| {
             dismiss(guardian.take());
             Error::Setting(format!(
-                "cannot start Python as {:?}: {cause}; install Python 3.10 or later (on Debian, `apt install python3 python3-pip`) \
-                 and run `python3 -m pip install gymnasium`, or set TALLOW_PYTHON to an interpreter",
-                interpreter()
+                "cannot start Python as {interpreter:?}: {cause}; install Python 3.10 or later (on Debian, `apt install python3 python3-pip`) \
+                 and run `python3 -m pip install gymnasium`, or set TALLOW_PYTHON to an interpreter"
             ))
         })?;
         let pipes = child.stdin.take().zip(child.stdout.take());
-        let process = Self { child, guardian };
+        let process = Self { child, guardian, parent: std::process::id() };
         pipes.map(|(input, output)| (process, input, output)).ok_or_else(|| Error::other("Python has no pipes"))
+    }
+
+    /// False in a forked child.
+    pub fn is_ours(&self) -> bool {
+        self.parent == std::process::id()
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -47,6 +57,9 @@ impl Process {
 
     /// Kills whatever is left of it.
     pub fn end(&mut self) -> io::Result<ExitStatus> {
+        if !self.is_ours() {
+            return Err(io::Error::other("a forked process cannot use its parent's workers"));
+        }
         self.child.kill()?;
         dismiss(self.guardian.take());
         self.child.wait()

@@ -4,7 +4,9 @@ use serde::Deserialize;
 use tallow_core::serde_json::{self, json};
 use tallow_core::{EnvSpec, Error, Result, Spaces};
 
-use super::worker::{Verb, Worker};
+use super::pipes::Pipes;
+use super::process::{HOST, interpreter};
+use super::worker::{Line, Verb, Worker};
 
 /// What a worker says of its environments.
 #[derive(PartialEq, Deserialize)]
@@ -26,23 +28,28 @@ pub struct Source {
     pub spec: EnvSpec,
     /// What a policy file names, whose arguments apply if it is the same environment.
     pub stored: Option<EnvSpec>,
+    /// A pickled function that makes a lane, in hexadecimal, which stands in for the name.
+    pub factory: Option<String>,
     /// Workers that hold no environment, and whether each has yet to answer that it has loaded.
     spares: Vec<(Worker, bool)>,
 }
 
 impl Source {
     pub fn new(spec: &EnvSpec) -> Self {
-        Self { spec: spec.clone(), stored: None, spares: Vec::new() }
+        Self { spec: spec.clone(), stored: None, factory: None, spares: Vec::new() }
     }
 
     pub fn without_workers(&self) -> Self {
-        Self { stored: self.stored.clone(), ..Self::new(&self.spec) }
+        Self { stored: self.stored.clone(), factory: self.factory.clone(), ..Self::new(&self.spec) }
     }
 
     /// Starts workers side by side, until `count` are spare.
     pub fn start_workers(&mut self, count: usize) -> Result<()> {
         while self.spares.len() < count {
-            self.spares.insert(0, (Worker::spawn(&self.spec.name)?, true));
+            // Only the interpreter that pickled a factory is sure to be able to run it.
+            let interpreter = HOST.get().filter(|_| self.factory.is_some()).cloned().unwrap_or_else(interpreter);
+            self.spares
+                .insert(0, (Worker::new(Line::Process(Pipes::spawn(interpreter, &self.spec.name)?.into())), true));
         }
         Ok(())
     }
@@ -57,14 +64,18 @@ impl Source {
     }
 
     /// Takes back a worker whose environments have been closed.
-    pub fn give_back(&mut self, worker: Worker) {
+    pub fn give_back(&mut self, mut worker: Worker) {
+        worker.process().into_iter().for_each(|process| process.lanes = 0);
         self.spares.push((worker, false));
     }
 
     /// Asks for `lanes` more copies. [`describe`] takes the answer.
     pub fn request(&self, worker: &mut Worker, lanes: usize) {
-        worker.lanes += lanes;
-        worker.send_json(Verb::Make, &json!({"env": self.spec, "stored": self.stored, "lanes": lanes}));
+        worker.process().into_iter().for_each(|process| process.lanes += lanes);
+        worker.send_json(
+            Verb::Make,
+            &json!({"env": self.spec, "stored": self.stored, "factory": self.factory, "lanes": lanes}),
+        );
     }
 }
 

@@ -77,7 +77,6 @@ pub fn find(source: &mut Source) -> Result<(Copies, String)> {
             })
         });
         if shown(together)? == Some(true) && shown(worker.ask(Verb::Close, &[]))?.is_some() {
-            worker.lanes = 0;
             source.give_back(worker);
             return Ok((Copies::Shared, String::new()));
         }

@@ -106,7 +106,7 @@ impl Network {
         Ok(())
     }
 
-    fn load_arrays(&self, arrays: BTreeMap<String, Array>) -> Result<()> {
+    pub(crate) fn load_arrays(&self, arrays: BTreeMap<String, Array>) -> Result<()> {
         if let Form::Plain(plain) = &self.0.form {
             let own = plain
                 .names

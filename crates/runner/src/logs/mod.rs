@@ -29,6 +29,17 @@ pub fn read(folder: &Path) -> Result<Vec<Metrics>> {
     Ok(rows)
 }
 
+/// Adds a row to the event file in `folder`, for a front end that keeps its own logs.
+pub fn append(folder: &Path, row: &Metrics) -> Result<()> {
+    let path = folder.join(RunFolder::EVENTS);
+    let attempt = || {
+        let mut file = File::options().create(true).append(true).open(&path)?;
+        let opening = if file.metadata()?.len() == 0 { events::opening() } else { Vec::new() };
+        file.write_all(&[opening, events::record(row)].concat())
+    };
+    attempt().in_file(&path)
+}
+
 #[derive(Default)]
 pub(crate) struct Logs {
     /// The rows, and the event file's bytes. On resuming, whatever lies beyond is dropped.

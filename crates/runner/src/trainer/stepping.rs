@@ -63,6 +63,8 @@ impl Stepped {
 pub struct Parts {
     /// The environment that it trained on.
     pub env: Box<dyn VecEnv>,
+    /// Whether the episodes under way there are the ones that the agent has been following.
+    pub episodes_go_on: bool,
     /// The agent, with all that it has learned. It can be cast to `Box<dyn Any>`, and from there to its own type.
     pub agent: Box<dyn Agent>,
     /// The environment that it evaluated on.
@@ -85,6 +87,17 @@ impl Trainer {
     pub fn evaluate_between_episodes(mut self) -> Self {
         self.inner.evaluator = Some(Evaluator::Borrowing);
         self
+    }
+
+    /// Starts the count at `env_steps`, for an agent that has taken those. The environment is reset unless its `episodes_go_on`.
+    pub fn starting_at(mut self, env_steps: u64, episodes_go_on: bool) -> Self {
+        (self.inner.run.progress.env_steps, self.world.is_sound) = (env_steps, episodes_go_on);
+        self
+    }
+
+    /// The environment, and whether the episodes under way in it can go on. Clear that if you step or reset it.
+    pub fn env(&mut self) -> (&mut dyn VecEnv, &mut bool) {
+        (&mut self.world.env, &mut self.world.is_sound)
     }
 
     /// Steps until the run is over.
@@ -131,6 +144,13 @@ impl Trainer {
     pub fn into_parts(self) -> Parts {
         let Inner { run, observers, evaluator, .. } = self.inner;
         let eval_env = if let Some(Evaluator::Own(env)) = evaluator { Some(env) } else { None };
-        Parts { env: self.world.env, agent: run.agent, eval_env, observers, folder: run.folder }
+        Parts {
+            env: self.world.env,
+            episodes_go_on: self.world.is_sound,
+            agent: run.agent,
+            eval_env,
+            observers,
+            folder: run.folder,
+        }
     }
 }

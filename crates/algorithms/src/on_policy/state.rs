@@ -1,0 +1,61 @@
+//! An on-policy agent's state, as a whole and in parts.
+
+use tallow_core::{Archive, Persist, Result};
+use tallow_models::Interrupt;
+
+use super::{Learner, OnPolicy};
+use crate::player::Player;
+use crate::{Parameters, Share, Tunable, tunable};
+
+impl<L: Learner> Persist for OnPolicy<L> {
+    fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        let Player { policy, stack, reward_scale, exploration, metrics, .. } = &mut self.player;
+        archive.value("unreported scalars", metrics)?;
+        let Self { learner, model, collector, .. } = self;
+        archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])?;
+        stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
+        Ok(model.share_deviations(policy)?)
+    }
+}
+
+impl<L: Learner + 'static> Tunable for OnPolicy<L> {
+    fn ends_rollout(&self) -> bool {
+        self.collector.is_full()
+    }
+
+    fn adjust(&mut self, key: &str, value: f64) -> bool {
+        match key {
+            "learning_rate" => self.learning_rate = value.into(),
+            "ent_coef" | "vf_coef" => {
+                *(if key == "ent_coef" { &mut self.model.ent_coef } else { &mut self.model.vf_coef }) = value;
+                // The loss has changed, so whatever the backend remembers of it no longer holds.
+                self.player.backend = self.player.backend.for_agent();
+            }
+            _ => return self.learner.adjust(key, value),
+        }
+        true
+    }
+
+    fn parameters(&self) -> Result<Parameters> {
+        tunable::parameters(&self.model.trainables(), &self.player.policy.encoder)
+    }
+
+    fn set_parameters(&mut self, given: &Parameters) -> Result<()> {
+        tunable::set_parameters(&self.model.trainables(), &mut self.player.policy.encoder, given)?;
+        Ok(self.model.share_deviations(&mut self.player.policy)?)
+    }
+
+    fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {
+        self.player.persist_share(share, archive)?;
+        match share {
+            Share::Learned => archive.parts([&mut self.learner, &mut self.model])?,
+            Share::Lanes => self.collector.persist(archive)?,
+            Share::Buffer => {}
+        }
+        Ok(self.model.share_deviations(&mut self.player.policy)?)
+    }
+
+    fn interrupt_by(&mut self, interrupt: Interrupt) {
+        self.player.backend = self.player.backend.clone().interrupted_by(interrupt);
+    }
+}
