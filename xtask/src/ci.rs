@@ -1,19 +1,18 @@
-use std::process::Command;
-
 use anyhow::Result;
 
-use crate::shell::{cargo, root, run as run_command, target};
+use crate::shell::{cargo, run as run_command, target};
 use crate::{python, test};
 
 /// The Python that ships, or that the benchmarks run. The scripts beside the tests are only linted.
-const PYTHON_SOURCE: [&str; 3] = ["crates/envs/python", "crates/cli/python", "crates/bench/peers"];
+const PYTHON_SOURCE: [&str; 4] =
+    ["crates/python/python", "crates/envs/python", "crates/cli/python", "crates/bench/peers"];
 
 pub fn run() -> Result<()> {
     run_command(cargo("fmt").args(["--all", "--check"]))?;
     run_command(cargo("clippy").args(["--workspace", "--all-targets", "--", "--deny", "warnings"]))?;
     run_command(cargo("doc").args(["--workspace", "--no-deps", "--lib"]).env("RUSTDOCFLAGS", "--deny warnings"))?;
     let interpreter = python::for_tests()?;
-    let module = |args: &[&str]| run_command(Command::new(&interpreter).current_dir(root()).arg("-m").args(args));
+    let module = |args: &[&str]| run_command(&mut python::module(&interpreter, args));
     module(&["ruff", "check", "--no-cache", "crates"])?;
     module(&["ruff", "format", "--no-cache", "--check", "crates"])?;
     let cache = format!("--cache-dir={}", target().join("mypy").display());

@@ -1,4 +1,4 @@
-"""Times one peer library on one workload of workloads.toml, and prints its rate per second.
+"""Times one peer library, or Tallow's own package, on one workload of workloads.toml, and prints its rate per second.
 
 Usage: python peers.py PEER WORKLOAD THREADS DEVICE
 
@@ -52,9 +52,10 @@ def with_masks(env: Any) -> Any:
 def stable_baselines(library: str, workload: Workload, threads: int, device: str, prefix: str = "") -> float:
     import torch
     from stable_baselines3.common import env_util, vec_env
+    from stable_baselines3.common.callbacks import BaseCallback
 
     torch.set_num_threads(threads)
-    run, settings = workload["train"], dict(workload.get("settings", {}))
+    run, settings = workload.get("train") or workload["python"], dict(workload.get("settings", {}))
     if "net_arch" in settings:
         settings["policy_kwargs"] = {"net_arch": settings.pop("net_arch")}
     env: Any
@@ -69,9 +70,14 @@ def stable_baselines(library: str, workload: Workload, threads: int, device: str
         policy = "MultiInputPolicy" if env.observation_space.shape is None else "MlpPolicy"
     algorithm = getattr(importlib.import_module(library), prefix + run["algorithm"].upper())
     model = algorithm(policy, env, seed=0, device=device, **settings)
-    model.learn(run["warm"])
+    if run.get("predicts"):
+        obs = env.reset()[0]
+        return rate(lambda: [model.predict(obs, deterministic=True) for _ in range(100)], 100)
+
+    callback = type("Idle", (BaseCallback,), {"_on_step": lambda _: True})() if run.get("has_callback") else None
+    model.learn(run["warm"], callback)
     first, start = model.num_timesteps, time.perf_counter()
-    model.learn(run["steps"], reset_num_timesteps=False)
+    model.learn(run["steps"], callback, reset_num_timesteps=False)
     return float(model.num_timesteps - first) / (time.perf_counter() - start)
 
 
@@ -169,6 +175,13 @@ def torch_updates(workload: Workload, threads: int, device: str, graphs: bool) -
     return rate(*rounds(workload["update"]["algorithm"], workload["settings"], device, graphs), seconds=3.0)
 
 
+def imports() -> float:
+    importlib.import_module("gymnasium")
+    start = time.perf_counter()
+    importlib.import_module("tallow")
+    return 1 / (time.perf_counter() - start)
+
+
 def main() -> None:
     peer, name, threads, device = sys.argv[1:]
     workload = tomllib.loads((Path(__file__).parent.parent / "workloads.toml").read_text(encoding="utf-8"))[name]
@@ -180,6 +193,12 @@ def main() -> None:
         "sb3": lambda: stable_baselines("stable_baselines3", workload, int(threads), device),
         "sb3-masked": lambda: stable_baselines("sb3_contrib", workload, int(threads), device, "Maskable"),
         "sbx": lambda: stable_baselines("sbx", workload, int(threads), device),
+        "tallow": lambda: (
+            stable_baselines("tallow", workload, int(threads), device)
+            if "algorithm" in workload["python"]
+            else imports()
+        ),
+        "rejax": lambda: importlib.import_module("jitted").steps_per_second(workload),
         "rltools": lambda: rltools_sac(workload),
         "torch": lambda: torch_updates(workload, int(threads), device, graphs=False),
         "torch-graphs": lambda: torch_updates(workload, int(threads), device, graphs=True),

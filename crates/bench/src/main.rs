@@ -70,7 +70,7 @@ fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
     peers.retain(|peer| !options.quick || peer.name == workload.peers[0]);
     let (mut rates, mut notes) = (Vec::new(), BTreeMap::new());
     for round in 0..options.rounds.get() {
-        let measurement = workload.measure(&options.device, round == 0)?;
+        let measurement = workload.measure(name, &options.device, round == 0)?;
         eprintln!("{name}: tallow {:.0}", measurement.rate);
         rates.push(measurement.rate);
         for peer in peers.iter_mut().take(if round == 0 { usize::MAX } else { 1 }) {
@@ -82,7 +82,7 @@ fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
         }
     }
     if options.peers && options.device == "cuda" && matches!(workload.kind, Kind::Update(_)) {
-        let mut graphs = Peer { name: "torch-graphs".into(), threads: peers[0].threads, rates: Vec::new() };
+        let mut graphs = Peer::new("torch-graphs", peers[0].threads);
         graphs.measure(name, workload, &options.device)?;
         notes.insert("per s for PyTorch under CUDA graphs".into(), graphs.rates[0]);
     }

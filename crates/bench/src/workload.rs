@@ -3,6 +3,7 @@ use serde::Deserialize;
 use toml::Table;
 
 use crate::measure::Measurement;
+use crate::peers::Peer;
 use crate::{acting, replay, stepping, training, updating};
 
 /// One entry of `workloads.toml`.
@@ -29,6 +30,8 @@ pub enum Kind {
     Step(stepping::Stepping),
     Replay(replay::Vectors),
     Frames(replay::Frames),
+    /// Work for the Python package, which the peers' script does.
+    Python(serde::de::IgnoredAny),
 }
 
 /// The peer's rate on another workload, times a factor.
@@ -47,13 +50,13 @@ impl Workload {
     pub fn needs_python(&self) -> bool {
         let (Kind::Train(training::Training { env, .. }) | Kind::Step(stepping::Stepping { env, .. })) = &self.kind
         else {
-            return false;
+            return matches!(self.kind, Kind::Python(_));
         };
         tallow_envs::PythonEnv::handles(env)
     }
 
     /// Slow extra figures are taken only `with_notes`.
-    pub fn measure(&self, device: &str, with_notes: bool) -> Result<Measurement> {
+    pub fn measure(&self, name: &str, device: &str, with_notes: bool) -> Result<Measurement> {
         match &self.kind {
             Kind::Train(training) => training.measure(&self.settings, device),
             Kind::Update(updating) => updating.measure(&self.settings, device, with_notes),
@@ -61,6 +64,10 @@ impl Workload {
             Kind::Step(stepping) => stepping.measure(),
             Kind::Replay(vectors) => vectors.measure(with_notes),
             Kind::Frames(frames) => frames.measure(),
+            Kind::Python(_) => {
+                let rate = Peer::new("tallow", tallow::Pool::cores()).rate(name, device)?;
+                Ok(Measurement { rate, ..Measurement::default() })
+            }
         }
     }
 }

@@ -8,7 +8,8 @@ use support::Desk;
 use tallow_cli::{Table, read_toml};
 
 /// These install, build or need other machines. `.ci/run` and the Ray test cover what they can of them.
-const NOT_RUN: [&str; 8] = [
+const NOT_RUN: [&str; 9] = [
+    "pip install ",
     "cargo install ",
     "cargo xtask bench",
     "cargo xtask test",
@@ -63,8 +64,11 @@ fn the_commands_in_the_manual_work() {
     for page in pages.filter(|path| path.extension() == Some("md".as_ref())).chain([root().join("README.md")]) {
         let (text, desk) = (std::fs::read_to_string(page).unwrap(), desk_with_short_sweeps());
         for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
-            if language == "python" {
-                desk.write(code.lines().next().and_then(|line| line.strip_prefix("# ")).expect(code), code);
+            // A block that names no file uses the Python package, whose own tests run it.
+            if let Some(name) =
+                code.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|_| language == "python")
+            {
+                desk.write(name, code);
             }
             let lines = code.lines().filter(|_| language == "sh").filter_map(|line| line.split(" #").next());
             for line in lines.filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start))) {

@@ -37,10 +37,10 @@ def decoder(space: Any, is_batch: bool = False) -> tuple[int, Decode]:
 
 def inner_bounds(box: Any) -> tuple[Any, Any]:
     """Rounded inward to float32, the bounds keep an exported policy's actions inside a space of doubles."""
-    with np.errstate(over="ignore"):
+    with np.errstate(all="ignore"):
         nearest_low, nearest_high = box.low.astype(np.float32), box.high.astype(np.float32)
-    low = np.where(nearest_low < box.low, np.nextafter(nearest_low, np.float32("inf")), nearest_low)
-    high = np.where(nearest_high > box.high, np.nextafter(nearest_high, np.float32("-inf")), nearest_high)
+        low = np.where(nearest_low < box.low, np.nextafter(nearest_low, np.float32("inf")), nearest_low)
+        high = np.where(nearest_high > box.high, np.nextafter(nearest_high, np.float32("-inf")), nearest_high)
     return np.where(low <= high, low, nearest_low), np.where(low <= high, high, nearest_high)
 
 

@@ -119,6 +119,16 @@ class Recipe:
         if stored is not None:
             self.inherit(stored["name"].rpartition(":")[2], stored["args"])
 
+    @classmethod
+    def of(cls, made_by: Any, args: Json) -> "Recipe":
+        """From a function, or from a registration."""
+        recipe, is_function = cls.__new__(cls), callable(made_by)
+        recipe.spec, recipe.factory = (None, made_by) if is_function else (made_by, None)
+        recipe.args, recipe.notices = args, []
+        if not is_function:
+            gymnasium.registry.setdefault(made_by.id, made_by)
+        return recipe
+
     def look_up(self, name: str) -> tuple[Any, Any]:
         """The registration that a name stands for, and the class or function; either may be missing."""
         spec, member = registration(name), self.members.get(name)

@@ -72,6 +72,7 @@ class Generators:
             for name, value in getattr(holder, "__dict__", {}).items()
             if isinstance(value, KINDS) and not isinstance(value, random.SystemRandom)
         ]
+        self.labels = [f"{type(holder).__name__}.{name}" for holder, name in self.places]
 
     def reseed(self, seed: int) -> None:
         """Many environments do not pass their seed on. Their lanes would be all alike, or never repeat."""
@@ -84,12 +85,16 @@ class Generators:
 
     def states(self, with_globals: bool) -> list[Any]:
         own = [vars(holder).get(name) for holder, name in self.places]
-        states = [state_of(generator) if isinstance(generator, KINDS) else None for generator in own]
+        labelled = zip(self.labels, own, strict=True)
+        states = [(label, state_of(generator)) for label, generator in labelled if isinstance(generator, KINDS)]
         return [states, [state_of(random), state_of(np.random)] if with_globals else []]
 
     def restore(self, states: list[Any], with_globals: bool) -> None:
-        for (holder, name), state in zip(self.places, states[0], strict=True):
-            if state is not None:
-                set_state(getattr(holder, name), state)
+        """A generator that is made on first use may be missing on either side."""
+        unused = list(zip(self.labels, self.places, strict=True))
+        for label, state in states[0]:
+            if found := next((entry for entry in unused if entry[0] == label), None):
+                unused = [entry for entry in unused if entry is not found]
+                set_state(getattr(*found[1]), state)
         for generator, state in zip([random, np.random] if with_globals else [], states[1], strict=False):
             set_state(generator, state)

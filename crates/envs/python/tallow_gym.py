@@ -38,10 +38,10 @@ def as_reward(value: Any) -> float:
     return float(reward.item())
 
 
-def make_lane(env: Json, stored: Json | None, others: list["GymLane"]) -> "GymLane":
+def make_lane(env: Json, stored: Json | None, others: list["GymLane"], recipe: Recipe | None = None) -> "GymLane":
     name = env["name"].removeprefix("gym:")
     seed_globals(env["seed"])
-    recipe = Recipe(name, env["args"], stored)
+    recipe = recipe or Recipe(name, env["args"], stored)
     # Again, since the first copy's module has only now been imported, and may have drawn or brought in PyTorch.
     if env["adapt"]:
         seed_globals(env["seed"])
@@ -77,10 +77,11 @@ class GymLane:
         self.generators, self.adapts = Generators(tallow_wrappers.layers(self.env)), adapts
         # The episode's seed, and the generators' states before its reset.
         self.start: tuple[int | None, list[Any]] = (None, [])
-        self.masks = self.find_masks(path) if seeks_masks else None
-        # The latest of each.
+        # The latest mask, and what `reset` and `step` last returned.
         self.mask: Any = None
-        self.info: Any = None
+        self.first: Any = None
+        self.latest: Any = None
+        self.masks = self.find_masks(path) if seeks_masks else None
 
     def find_masks(self, path: tuple[Any, ...] | None) -> Masks | None:
         if path is not None:
@@ -125,6 +126,7 @@ class GymLane:
         result = self.env.reset(seed=seed) if self.takes_seed else self.env.reset()
         if not isinstance(result, tuple) or len(result) != 2:
             raise TypeError("reset() must return (observation, info), as in Gymnasium")
+        self.first = result
         return result
 
     def encode_masked(self, masks: Masks, obs: Any, info: Any, flags: int) -> bytes:
@@ -142,7 +144,7 @@ class GymLane:
             raise
         if not isinstance(result, SEQUENCES) or len(result) != 5 or result[1] is None:
             raise TypeError(STEP_RULE)
-        obs, reward, terminated, truncated, info = result
+        obs, reward, terminated, truncated, info = self.latest = result
         if not isinstance(reward, NUMBERS):
             reward = as_reward(reward)
         if type(terminated) is not bool:
@@ -150,8 +152,6 @@ class GymLane:
         if type(truncated) is not bool:
             truncated = bool(truncated) if type(truncated) is np.bool_ else as_flag("truncated", truncated)
         flags = TERMINATED | OVER if terminated else TRUNCATED | OVER if truncated else 0
-        if flags:
-            self.info = info
         if self.masks is not None:
             return self.encode_masked(self.masks, obs, info, flags), reward, reward, flags
         if self.reads_info and type(info) is dict and MASK in info:
@@ -159,7 +159,7 @@ class GymLane:
         return self.encode(obs), reward, reward, flags
 
     def report(self) -> list[tuple[str, float]]:
-        return tallow_info.numbers(self.info)
+        return tallow_info.numbers(self.latest[4])
 
     def random_action(self, generator: random.Random) -> Any:
         return self.actions.draw(generator, self.mask)
@@ -169,6 +169,7 @@ class GymLane:
 
     def restore(self, state: Any, is_alone: bool) -> bytes:
         seed, states = state
+        self.generators = Generators(tallow_wrappers.layers(self.env))
         self.generators.restore(states, is_alone)
         return self.reset(seed, is_alone)
 

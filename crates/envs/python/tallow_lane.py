@@ -25,7 +25,7 @@ class Lane(Protocol):
     """Observations are bytes: float32 values and then pixels, or the newest frame. An action is a row of float32."""
 
     # Whatever must be equal in all lanes.
-    spaces: object
+    spaces: Any
 
     def describe(self) -> Json: ...
 

@@ -59,8 +59,9 @@ class Worker:
         return self.owns_process and len(self.lanes) == 1
 
     def call(self, payload: bytes) -> bytes:
-        """Runs a pickled function of the lanes."""
-        return bytes(importlib.import_module("cloudpickle").dumps(pickle.loads(payload)(self.lanes)))
+        """Runs a pickled function of the lanes, and of the first one's number, which comes before it."""
+        (first,), function = LENGTH.unpack_from(payload), pickle.loads(payload[LENGTH.size :])
+        return bytes(importlib.import_module("cloudpickle").dumps(function(self.lanes, first)))
 
     def verbs(self) -> dict[bytes, Callable[[bytes], bytes]]:
         return {
@@ -109,16 +110,19 @@ class Worker:
                 obs, reward, score, flags = lane.step(actions[index])
                 parts += [STEP.pack(reward, score, flags), obs]
                 if flags & OVER:
-                    report = json.dumps(numbers).encode() if (numbers := lane.report()) else b""
-                    first_obs += [LENGTH.pack(len(report)), report, lane.reset(None, self.is_alone())]
+                    first_obs += [packed_report(lane.report()), lane.reset(None, self.is_alone())]
         return b"".join(parts + first_obs)
 
     def rest(self, payload: bytes) -> bytes:
+        """Answers whether the lane does."""
         self.resting.add(int(payload))
-        return b""
+        return b"yes"
+
+    def picture(self) -> Any:
+        return self.lanes[0].render()
 
     def render(self, _: bytes) -> bytes:
-        image = self.numpy.asarray(self.lanes[0].render())
+        image = self.numpy.asarray(self.picture())
         if image.ndim == 2 or image.shape[2:] == (1,):
             image = self.numpy.dstack([image] * 3)
         if image.ndim != 3 or image.shape[2] < 3:
@@ -151,6 +155,11 @@ class Worker:
                 with contextlib.suppress(OSError):
                     print(f"error: the environment's close() failed\n{describe(error)}", file=sys.stderr)
         return b""
+
+
+def packed_report(numbers: list[tuple[str, float]]) -> bytes:
+    report = json.dumps(numbers).encode() if numbers else b""
+    return LENGTH.pack(len(report)) + report
 
 
 def load_factory(text: str) -> Any:

@@ -52,9 +52,9 @@ impl Maker {
         Self { source: Source::new(spec), threads: threads.max(1), copies, obstacle, notices: Vec::new(), given: None }
     }
 
-    /// A maker that has only this environment to give.
-    pub fn of(env: Box<dyn VecEnv>) -> Self {
-        Self { given: Some(env), copies: Copies::Single, ..Self::new(&EnvSpec::default(), 1) }
+    /// A maker that has only this environment to give, and these `notices` of it.
+    pub fn of(env: Box<dyn VecEnv>, notices: Vec<String>) -> Self {
+        Self { given: Some(env), notices, copies: Copies::Single, ..Self::new(&EnvSpec::default(), 1) }
     }
 
     /// Has workers make each lane with a pickled function, given in hexadecimal.

@@ -109,6 +109,11 @@ impl Run {
         self.progress
     }
 
+    /// How it has ended, if it has.
+    pub fn ending(&self) -> Option<Ending> {
+        self.ending
+    }
+
     /// The last 100 training episodes, oldest first.
     pub fn recent_episodes(&self) -> impl ExactSizeIterator<Item = &Episode> + Clone {
         self.history.recent.iter()

@@ -192,6 +192,11 @@ impl Job {
         self.plan().map(drop)
     }
 
+    /// What it would run on, once it has passed that [`check`](Self::check).
+    pub fn launch(&self) -> Result<LaunchSettings> {
+        self.plan().map(|(_, plan)| plan.launch)
+    }
+
     fn plan(&self) -> Result<(&'static AlgorithmEntry, Plan<'_>)> {
         let (entry, plan) = (AlgorithmEntry::named(&self.algorithm)?, Plan::new(self)?);
         // Spaces change some defaults, but no key or type.
@@ -258,6 +263,22 @@ impl Job {
         let plan = Plan::new(self)?;
         plan.check_keys(&Table::new())?;
         plan.train_on(make, |_, setup, _| build(setup).map_err(Into::into))
+    }
+
+    /// The environment alone, with its notices: the lanes for training or, if `episodes` are given, for playing those.
+    #[doc(hidden)]
+    pub fn make_env(
+        &self,
+        make_maker: impl FnOnce(&EnvSpec, usize) -> Result<Maker>,
+        episodes: Option<usize>,
+    ) -> Result<(Box<dyn VecEnv>, Vec<String>)> {
+        let plan = Plan::new(self)?;
+        let mut maker = make_maker(&self.env_spec()?, plan.threads()?)?.with_copies(plan.launch.env_copies);
+        let env = match episodes {
+            Some(episodes) => maker.for_evaluation(episodes.clamp(1, Self::EVALUATION_LANES))?,
+            None => maker.for_training(plan.launch.n_envs, 0)?,
+        };
+        Ok((env, maker.take_notices()))
     }
 
     /// The agent alone, for `n_envs` lanes with these spaces, and every resolved setting. Its buffer must fit `steps`.

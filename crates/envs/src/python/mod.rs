@@ -99,7 +99,10 @@ impl PythonEnv {
     /// Has each worker run a pickled function, and returns what they answer.
     #[doc(hidden)]
     pub fn call(&mut self, function: &[u8]) -> Result<Vec<Vec<u8>>> {
-        self.workers.iter_mut().map(|(worker, _)| worker.ask(Verb::Call, function).map(<[u8]>::to_vec)).collect()
+        let ask = |(worker, share): &mut (Worker, Range<usize>)| {
+            worker.ask(Verb::Call, &[&(share.start as u32).to_le_bytes(), function].concat()).map(<[u8]>::to_vec)
+        };
+        self.workers.iter_mut().map(ask).collect()
     }
 
     /// Each worker must have been asked to make its share of the lanes.
@@ -274,8 +277,7 @@ impl VecEnv for PythonEnv {
 
     fn rest(&mut self, lane: usize) -> Result<()> {
         let Some((worker, share)) = self.homes.get(lane).map(|&home| &mut self.workers[home]) else { return Ok(()) };
-        worker.ask(Verb::Rest, (lane - share.start).to_string().as_bytes())?;
-        self.is_resting[lane] = true;
+        self.is_resting[lane] = worker.ask(Verb::Rest, (lane - share.start).to_string().as_bytes())? == b"yes";
         Ok(())
     }
 
