@@ -16,8 +16,10 @@ enum Command {
     Train(Box<commands::train::Train>),
     /// Carry on an interrupted run, or extend a finished one
     Resume(commands::train::Resume),
-    /// Score a policy file
+    /// Score a policy file, or a Stable-Baselines3 model
     Eval(commands::eval::Eval),
+    /// Turn a Stable-Baselines3 model into a policy file
+    Import(commands::import::Import),
     /// Write a policy as an ONNX model
     Export(commands::export::Export),
     /// Train a grid of algorithms, environments, settings and seeds
@@ -34,6 +36,7 @@ pub fn run_program(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Train(command) => command.run(),
         Command::Resume(command) => command.run(),
         Command::Eval(command) => command.run(),
+        Command::Import(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Sweep(command) => command.run(),
         Command::Report(command) => command.run(),

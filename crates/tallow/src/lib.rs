@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 mod catalog;
+mod imported;
 mod job;
 mod launch;
 mod prepare;
@@ -29,5 +30,5 @@ pub use tallow_runner::{
 pub use toml::{Table, Value};
 pub use {
     tallow_algorithms as algorithms, tallow_envs as envs, tallow_models as models, tallow_policy as policy,
-    tallow_runner as runner,
+    tallow_runner as runner, tallow_sb3 as sb3,
 };

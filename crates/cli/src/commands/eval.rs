@@ -2,12 +2,15 @@ use std::io::{Write, stdout};
 use std::path::PathBuf;
 
 use crate::envs::{Maker, PythonEnv};
-use crate::settings::{parse_assignment, parse_count};
-use crate::{EnvSpec, Error, Evaluation, Figure, Job, PolicyFile, Pool, Seed, Value, film};
+use crate::sb3::SavedModel;
+use crate::settings::parse_count;
+use crate::{EnvSpec, Error, Evaluation, Figure, Job, NetworkPolicy, PolicyFile, Pool, Seed, Value, film};
 use anyhow::Result;
 use clap::Args;
 use tallow_core::printable;
 
+use super::environment::Environment;
+use super::import;
 use super::terminal::{quoted, say};
 
 pub const CUT_ADVICE: &str = "episodes that went on too long were cut and scored as they stood; `--env-arg max_episode_steps=N` sets a time limit";
@@ -24,17 +27,13 @@ pub fn successes(rate: Option<f64>) -> String {
 
 #[derive(Args)]
 pub struct Eval {
-    /// A policy.safetensors or best.safetensors
+    /// A policy.safetensors or best.safetensors, or a saved model's .zip
     policy_file: PathBuf,
-    /// The environment [default: the one that the policy was trained on]
-    #[arg(long)]
-    env: Option<String>,
-    /// Pass an argument to the environment
-    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
-    env_arg: Vec<(String, Value)>,
-    /// Apply a Gymnasium wrapper; the first is innermost
-    #[arg(long, value_name = "MODULE:NAME")]
-    wrapper: Vec<String>,
+    /// The statistics that a Stable-Baselines3 model was trained with
+    #[arg(long, value_name = "FILE.pkl")]
+    vecnormalize: Option<PathBuf>,
+    #[command(flatten)]
+    env: Environment,
     /// Draw actions from the policy's distribution, in place of its best ones
     #[arg(long)]
     stochastic: bool,
@@ -57,7 +56,7 @@ pub struct Eval {
 
 impl Eval {
     pub fn run(self) -> Result<u8> {
-        let PolicyFile { policy, env: stored, .. } = PolicyFile::open(&self.policy_file)?;
+        let (policy, stored) = self.open()?;
         let threads = self.threads.map_or_else(Pool::cores, usize::from);
         let mut policy = policy.with_pool(Pool::new(threads));
         if self.stochastic && !policy.head().is_stochastic() {
@@ -102,9 +101,23 @@ impl Eval {
         Ok(0)
     }
 
+    /// The policy, and the environment that its file names.
+    fn open(&self) -> Result<(NetworkPolicy, EnvSpec), Error> {
+        let refuse = |reason: &str| Err(Error::Setting(reason.into()));
+        if !SavedModel::is_at(&self.policy_file) {
+            let PolicyFile { policy, env, .. } = PolicyFile::open(&self.policy_file)?;
+            let advice = "--vecnormalize is for Stable-Baselines3's models; Tallow's hold their own statistics";
+            return if self.vecnormalize.is_some() { refuse(advice) } else { Ok((policy, env)) };
+        }
+        let Some(spec) = self.env.spec()? else {
+            return refuse("a Stable-Baselines3 model names no environment; give one with --env");
+        };
+        Ok((import::convert(&self.policy_file, self.vecnormalize.as_deref(), Some(&spec))?.policy, EnvSpec::default()))
+    }
+
     /// The environment as far as the user has typed it. What is `stored` comes from a file that anyone may have written.
     fn env_spec(&self, stored: &EnvSpec) -> Result<EnvSpec, Error> {
-        let name = self.env.as_ref().unwrap_or(&stored.name);
+        let name = self.env.name.as_ref().unwrap_or(&stored.name);
         if name.is_empty() {
             return Err(Error::Setting("the policy file names no environment; give one with --env".into()));
         }
@@ -118,21 +131,18 @@ impl Eval {
         {
             return Err(Error::Format(format!("the policy file's environment has control characters: {words:?}")));
         }
-        let lacks_wrappers = self.wrapper.is_empty() && !stored.wrappers.is_empty();
+        let lacks_wrappers = self.env.wrapper.is_empty() && !stored.wrappers.is_empty();
         if lacks_wrappers && *name != stored.name {
             say("the policy was trained with wrappers, which only --wrapper applies");
         }
-        if (self.env.is_none() && PythonEnv::imports_module(name)) || (lacks_wrappers && *name == stored.name) {
+        if (self.env.name.is_none() && PythonEnv::imports_module(name)) || (lacks_wrappers && *name == stored.name) {
             let words = [self.policy_file.to_string_lossy().into_owned()].into_iter().chain(words);
             let command = words.fold("tallow eval".to_string(), |command, word| format!("{command} {}", quoted(&word)));
             return Err(Error::Setting(format!(
                 "this policy's environment imports a Python module; if you trust it and its arguments, run: {command}"
             )));
         }
-        let mut job = Job::new("", name);
-        job.env_args.extend(self.env_arg.clone());
-        job.wrappers.clone_from(&self.wrapper);
-        job.env_spec()
+        self.env.spec_of(name)
     }
 }
 

@@ -1,7 +1,9 @@
-//! One module for each verb. Results go to standard output, and progress to standard error.
+//! One module for each verb, and what they share. Results go to standard output, and progress to standard error.
 
+mod environment;
 pub mod eval;
 pub mod export;
+pub mod import;
 pub mod list;
 pub mod report;
 pub mod sweep;

@@ -1,6 +1,7 @@
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
+use crate::sb3::ZooFile;
 use crate::settings::{parse_assignment, parse_value};
 use crate::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
 use anyhow::Result;
@@ -29,7 +30,7 @@ pub struct Train {
     /// A preset from `tallow list`, or none [default: tuned]
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
-    /// A TOML file of settings, such as an earlier run's config.toml
+    /// A TOML file of settings, such as an earlier run's config.toml, or RL Zoo's .yml
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
     /// Override one setting; the value is TOML, or a bare word
@@ -80,17 +81,7 @@ impl Changes {
 
 impl Train {
     pub fn run(self) -> Result<u8> {
-        let mut job = Job::new("dqn", "CartPole-v1");
-        if let Some(path) = &self.config {
-            let config = Some(read_toml(path)?).filter(|config| !config.is_empty());
-            job = config
-                .ok_or_else(|| Error::Setting("it holds no settings".into()))
-                .and_then(|config| job.config(config))
-                .in_file(path)?;
-        }
-        if let Some((algorithm, env)) = self.algorithm.zip(self.env) {
-            (job.algorithm, job.env) = (algorithm, env);
-        }
+        let mut job = self.configured()?;
         job.preset = self.preset.or(job.preset);
         job.env_args.extend(self.env_arg);
         job.wrappers = if self.wrapper.is_empty() { job.wrappers } else { self.wrapper };
@@ -105,6 +96,32 @@ impl Train {
         let trainer = prepared.start_in(&folder)?;
         say(format_args!("training {} on {} in {}", job.algorithm, job.env, folder.display()));
         train(trainer, &folder)
+    }
+
+    /// The job that the names and the config file describe.
+    fn configured(&self) -> Result<Job, Error> {
+        let (mut job, names) = (Job::new("dqn", "CartPole-v1"), self.algorithm.clone().zip(self.env.clone()));
+        match &self.config {
+            Some(path) if path.extension().is_some_and(|extension| extension == "yml" || extension == "yaml") => {
+                let needs_names = || Error::Setting("name the algorithm and the environment, to pick an entry".into());
+                let ((algorithm, env), file) = (names.ok_or_else(needs_names).in_file(path)?, ZooFile::open(path)?);
+                let entry = file.entry(&algorithm, &env).in_file(path)?;
+                entry.notices.iter().for_each(say);
+                return Ok(Job::new(&algorithm, &env).with_zoo_entry(&entry));
+            }
+            Some(path) => {
+                let config = Some(read_toml(path)?).filter(|config| !config.is_empty());
+                job = config
+                    .ok_or_else(|| Error::Setting("it holds no settings".into()))
+                    .and_then(|config| job.config(config))
+                    .in_file(path)?;
+            }
+            None => {}
+        }
+        if let Some(names) = names {
+            (job.algorithm, job.env) = names;
+        }
+        Ok(job)
     }
 }
 
