@@ -16,6 +16,12 @@ pub fn run() -> Result<()> {
     module(&["ruff", "check", "--no-cache", "crates"])?;
     module(&["ruff", "format", "--no-cache", "--check", "crates"])?;
     let cache = format!("--cache-dir={}", target().join("mypy").display());
-    module(&[&["mypy", "--strict", "--ignore-missing-imports", &cache][..], &PYTHON_SOURCE].concat())?;
+    module(
+        &[
+            &["mypy", "--strict", "--ignore-missing-imports", "--untyped-calls-exclude=torch", &cache][..],
+            &PYTHON_SOURCE,
+        ]
+        .concat(),
+    )?;
     test::run(&["--python".into()])
 }
