@@ -11,6 +11,8 @@ pub struct NetworkSettings {
     pub net_arch: Vec<usize>,
     /// The function after each hidden dense layer: `relu`, `tanh`, `leaky_relu`, `elu`, `silu` or `gelu`.
     pub activation: Activation,
+    /// Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's channels.
+    pub layer_norm: bool,
     /// The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`.
     pub stem: Stem,
     /// The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or `none`.
@@ -25,7 +27,15 @@ impl NetworkSettings {
     /// Hidden layers of these widths, without normalisation.
     pub fn new(net_arch: &[usize], activation: Activation) -> Self {
         let net_arch = net_arch.to_vec();
-        Self { net_arch, activation, stem: Stem::Auto, features_dim: None, frame_stack: 1, normalize: false }
+        Self {
+            net_arch,
+            activation,
+            layer_norm: false,
+            stem: Stem::Auto,
+            features_dim: None,
+            frame_stack: 1,
+            normalize: false,
+        }
     }
 
     /// Adds the dense layer that usually follows convolutions. It says whether that is now all of `net_arch`, as it
@@ -51,6 +61,11 @@ impl NetworkSettings {
         Ok(Architecture::with_stem_and_features(obs, self.stem, self.features_dim)?)
     }
 
+    /// Completes an architecture that has all its branches.
+    pub(crate) fn finish(&self, architecture: Architecture) -> Architecture {
+        if self.layer_norm { architecture.layer_normalized() } else { architecture }
+    }
+
     /// The same, with other hidden layers if there are any.
     pub(crate) fn with_net_arch(&self, net_arch: Option<&Vec<usize>>) -> Self {
         Self { net_arch: net_arch.unwrap_or(&self.net_arch).clone(), ..self.clone() }
@@ -59,8 +74,9 @@ impl NetworkSettings {
     /// The stem, a side input of `side_inputs` values, and for each head a branch with its name and outputs.
     pub fn architecture(&self, obs: &Space, side_inputs: usize, heads: &[(&str, usize)]) -> Result<Architecture> {
         let stem = self.stem(obs)?.side_input(side_inputs);
-        Ok(heads
-            .iter()
-            .fold(stem, |network, &(name, outputs)| network.branch(name, &self.net_arch, self.activation, outputs)))
+        let branch = |network: Architecture, &(name, outputs): &(&str, usize)| {
+            network.branch(name, &self.net_arch, self.activation, outputs)
+        };
+        Ok(self.finish(heads.iter().fold(stem, branch)))
     }
 }

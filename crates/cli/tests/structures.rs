@@ -15,7 +15,7 @@ fn jobs() -> Vec<(Job, bool)> {
         ("soft-dqn", format!("{off_policy}\n{dqn}\nnormalize = true")),
         ("mdqn", format!("{off_policy}\n{dqn}\ntemperature = 0.01")),
         ("sac", format!("{off_policy}\n{sac}\nn_steps = 2\nnet_arch = {{pi = [16], qf = [32]}}")),
-        ("sac-v", format!("{off_policy}\nent_coef = 0.02")),
+        ("sac-v", format!("{off_policy}\nent_coef = 0.02\nlayer_norm = true")),
         ("reinforce", "steps = 60_000\nbatch_size = 64".into()),
         ("a2c", "steps = 60_000\nnormalize = true\nnormalize_advantage = true\nn_steps = 16".into()),
         ("ppo", "steps = 30_000\nn_steps = 50\nn_epochs = 3\nactivation = 'silu'".into()),

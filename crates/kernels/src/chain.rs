@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::layers::Backward;
 use crate::pool::TASK_COST;
-use crate::{Buffer, Input, Layer, Layout, Pool};
+use crate::{Buffer, Input, Layer, Layout, Mode, Pass};
 
 /// A batch is cut into blocks of about this many rows: enough to pay for packing the weights.
 const BLOCK_ROWS: usize = 256;
@@ -25,6 +25,7 @@ pub struct Chain {
     /// The width of the input, then of each layer's output.
     widths: Vec<usize>,
     splits_by_rows: bool,
+    mixes_rows: bool,
     layout: Layout,
 }
 
@@ -44,6 +45,7 @@ impl Chain {
             cost: layers.iter().map(|layer| layer.kernel().cost()).sum(),
             widths,
             splits_by_rows: layers.iter().all(|layer| layer.kernel().splits_by_rows()),
+            mixes_rows: layers.iter().any(|layer| layer.kernel().mixes_rows()),
             layout,
         }
     }
@@ -72,7 +74,7 @@ pub fn forward(
     input: Input<'_>,
     rows: usize,
     outputs: &mut [Buffers],
-    pool: &Pool,
+    pass: Pass<'_>,
 ) {
     for (chain, outputs) in chains.iter().zip(&mut *outputs) {
         outputs.resize_with(chain.layers.len(), Buffer::default);
@@ -81,7 +83,7 @@ pub fn forward(
     let run = |chain: &Chain, input: Input<'_>, outputs: Block<'_, '_>| {
         let mut input = input;
         for ((layer, range), output) in chain.layers.iter().zip(outputs) {
-            layer.kernel().forward(&parameters[range.clone()], chain.layout, input, output, pool);
+            layer.kernel().forward(&parameters[range.clone()], chain.layout, input, output, pass);
             input = Input::Floats(output);
         }
     };
@@ -91,7 +93,7 @@ pub fn forward(
         [chain] if rows < 2 * MIN_BLOCK_ROWS => {
             run(chain, input, &mut outputs[0].iter_mut().map(|output| &mut **output))
         }
-        _ => for_each_block(chains, outputs, rows, pool, |index, rows, outputs| {
+        _ => for_each_block(chains, outputs, rows, pass, |index, rows, outputs| {
             run(&chains[index], input.rows(&rows, chains[index].widths[0]), outputs);
         }),
     }
@@ -107,9 +109,9 @@ pub fn backward(
     outputs: &[Buffers],
     rows: usize,
     gradients: &mut [Buffers],
-    pool: &Pool,
+    pass: Pass<'_>,
 ) {
-    for_each_block(chains, gradients, rows, pool, |index, rows, gradients| {
+    for_each_block(chains, gradients, rows, pass, |index, rows, gradients| {
         let (chain, mut delta) = (&chains[index], gradients.next_back().unwrap_or_default());
         // The input, and then each layer's output.
         let values = |place: usize| {
@@ -119,7 +121,7 @@ pub fn backward(
         for ((place, (layer, range)), earlier) in chain.layers.iter().enumerate().rev().zip(gradients.rev()) {
             let for_input = (!earlier.is_empty()).then_some(&mut *earlier);
             let rows = Backward { input: values(place), output: values(place + 1).floats(), delta, for_input };
-            layer.kernel().backward(&parameters[range.clone()], rows, pool);
+            layer.kernel().backward(&parameters[range.clone()], rows, pass);
             delta = earlier;
         }
     });
@@ -130,13 +132,15 @@ fn for_each_block(
     chains: &[Chain],
     buffers: &mut [Buffers],
     rows: usize,
-    pool: &Pool,
+    Pass { mode, pool, .. }: Pass<'_>,
     work: impl Fn(usize, Range<usize>, Block<'_, '_>) + Sync,
 ) {
     // Chains that cannot be split stay whole and on this thread.
     let splits = chains.iter().all(|chain| chain.splits_by_rows);
     let cost = if splits { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() } else { 0 };
-    let wanted = (rows / BLOCK_ROWS).max(2 / chains.len());
+    // Those that need the whole batch at once can still run side by side.
+    let needs_all_rows = mode == Mode::Training && chains.iter().any(|chain| chain.mixes_rows);
+    let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(2 / chains.len()) };
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
     let ranges = || (0..rows).step_by(block_rows).map(|start| start..rows.min(start + block_rows));
     let buffers = buffers.iter_mut().enumerate().take(chains.len());

@@ -11,6 +11,7 @@ mod matrix;
 mod net;
 pub mod optim;
 mod orthonormal;
+mod pass;
 mod pool;
 mod simd;
 mod tensor;
@@ -19,9 +20,10 @@ pub use activation::Activation;
 #[doc(hidden)]
 pub use buffer::Buffer;
 pub use input::{Input, PIXEL_SCALE};
-pub use layers::{Activate, Conv, Dense, Layer};
-pub use net::{Gradients, Net, Pass, Tape};
+pub use layers::{Activate, BatchNorm, Conv, Dense, Layer, LayerNorm};
+pub use net::{Gradients, Net, Tape};
 #[doc(hidden)]
 pub use orthonormal::orthonormalize;
+pub use pass::{Mode, Pass};
 pub use pool::Pool;
 pub use tensor::{Layout, Role, TensorSpec};

@@ -1,7 +1,8 @@
 use std::ops::Range;
 
 use crate::chain::{self, Buffers, Chain};
-use crate::{Buffer, Input, Layer, Layout, Pool};
+use crate::layers::Deltas;
+use crate::{Buffer, Input, Layer, Layout, Mode, Pass, Pool};
 
 /// Stages of layers: encoders of some of the input's columns, a trunk, and the one or more branches that it feeds.
 ///
@@ -37,26 +38,12 @@ enum Source {
     Stage(usize),
 }
 
-/// How a pass runs.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct Pass<'a> {
-    /// How many of the branches it goes through.
-    pub branches: usize,
-    /// The threads that share it.
-    pub pool: &'a Pool,
-}
-
-impl<'a> Pass<'a> {
-    /// A pass through the first `branches` branches.
-    pub fn new(branches: usize, pool: &'a Pool) -> Self {
-        Self { branches, pool }
-    }
-}
-
 /// The memory of one forward pass, kept for its backward pass. Reuse it to avoid allocation.
 #[derive(Debug, Default)]
-pub struct Tape(Vec<StageTape>);
+pub struct Tape {
+    stages: Vec<StageTape>,
+    mode: Mode,
+}
 
 #[derive(Debug, Default)]
 struct StageTape {
@@ -82,7 +69,7 @@ pub struct Gradients<'a> {
 impl Tape {
     /// The output of a branch in the last forward pass.
     pub fn output(&self, branch: usize) -> &[f32] {
-        self.0.last().map_or(&[], |stage| stage.output(branch))
+        self.stages.last().map_or(&[], |stage| stage.output(branch))
     }
 }
 
@@ -207,9 +194,10 @@ impl Net {
         let rows = input.values() / self.inputs;
         let lengths = [self.parameters, rows * self.inputs, rows * self.side_inputs];
         assert_eq!([parameters.len(), input.values(), side.len()], lengths, "lengths do not fit the net");
-        tape.0.resize_with(self.stages.len(), StageTape::default);
+        tape.mode = pass.mode;
+        tape.stages.resize_with(self.stages.len(), StageTape::default);
         for (index, stage) in self.stages.iter().enumerate() {
-            let (earlier, [own, ..]) = tape.0.split_at_mut(index) else { unreachable!("each stage has its tape") };
+            let (earlier, [own, ..]) = tape.stages.split_at_mut(index) else { unreachable!("each stage has its tape") };
             let input = stage.in_place(input, earlier).unwrap_or_else(|| {
                 own.joined.resize(rows * stage.width);
                 stage.join(input, side, earlier, &mut own.joined);
@@ -217,7 +205,7 @@ impl Net {
             });
             own.active = if index + 1 == self.stages.len() { pass.branches } else { 1 };
             own.outputs.resize_with(stage.chains.len(), Vec::new);
-            chain::forward(&stage.chains[..own.active], parameters, input, rows, &mut own.outputs, pass.pool);
+            chain::forward(&stage.chains[..own.active], parameters, input, rows, &mut own.outputs, pass);
         }
     }
 
@@ -253,11 +241,12 @@ impl Net {
 
         wanted.input.iter_mut().chain(&mut wanted.side).for_each(|gradient| gradient.fill(0.0));
         let last = self.stages.len() - 1;
-        prepare(&self.stages[last], &mut tape.0[last], &mut |gradient| {
+        let pass = Pass::new(tape.stages[last].active, pool).in_mode(tape.mode);
+        prepare(&self.stages[last], &mut tape.stages[last], &mut |gradient| {
             gradient.copy_from_slice(output_gradient.split_off(..gradient.len()).unwrap_or_default());
         });
         for (index, stage) in self.stages.iter().enumerate().skip(if to_earlier_stages { 0 } else { last }).rev() {
-            let (earlier, [own, ..]) = tape.0.split_at_mut(index) else { unreachable!("each stage has its tape") };
+            let (earlier, [own, ..]) = tape.stages.split_at_mut(index) else { unreachable!("each stage has its tape") };
             let input = stage.in_place(input, earlier).unwrap_or(Input::Floats(&own.joined));
             chain::backward(
                 &stage.chains[..own.active],
@@ -266,7 +255,7 @@ impl Net {
                 &own.outputs,
                 rows,
                 &mut own.gradients,
-                pool,
+                pass,
             );
             for (source, columns) in stage.sources.iter().filter(|source| needs_gradient(source)) {
                 let (start, stride) = source.place(columns.len());
@@ -282,29 +271,58 @@ impl Net {
             }
         }
         if let Some(gradient) = wanted.parameters {
-            self.parameter_gradient(input, tape, gradient, pool);
+            self.parameter_gradient(parameters, input, tape, gradient, pool);
         }
     }
 
-    fn parameter_gradient(&self, input: Input<'_>, tape: &Tape, mut gradient: &mut [f32], pool: &Pool) {
+    /// Moves the running statistics toward those of the last forward pass, which was of `input`.
+    pub fn track(&self, parameters: &mut [f32], input: Input<'_>, tape: &Tape) {
+        if input.values() > 0 {
+            self.for_each_layer(input, tape, |layer, place, input, _| {
+                layer.kernel().track(&mut parameters[place], input)
+            });
+        }
+    }
+
+    fn parameter_gradient(
+        &self,
+        parameters: &[f32],
+        input: Input<'_>,
+        tape: &Tape,
+        mut gradient: &mut [f32],
+        pool: &Pool,
+    ) {
         let (rows, mut parts, mut cost) = (input.values() / self.inputs, Vec::with_capacity(16), 0);
-        for (stage, own) in self.stages.iter().zip(&tape.0) {
-            for ((chain, outputs), gradients) in stage.chains[..own.active].iter().zip(&own.outputs).zip(&own.gradients)
-            {
-                let mut input = stage.in_place(input, &tape.0).unwrap_or(Input::Floats(&own.joined));
-                cost += rows * chain.cost;
-                for (((layer, _), output), delta) in chain.layers.iter().zip(outputs).zip(&gradients[1..]) {
-                    layer.kernel().gradient_parts(rows, &mut |range| {
-                        let part = gradient.split_off_mut(..range.len()).expect("the gradient has room for each layer");
-                        parts.push((layer, input, delta, range.start, part));
-                    });
+        self.for_each_layer(input, tape, |layer, place, input, delta| {
+            let deltas = Deltas { parameters: &parameters[place], input, delta, mode: tape.mode };
+            cost += rows * layer.kernel().cost();
+            layer.kernel().gradient_parts(rows, &mut |range| {
+                let part = gradient.split_off_mut(..range.len()).expect("the gradient has room for each layer");
+                parts.push((layer, deltas, range.start, part));
+            });
+        });
+        gradient.fill(0.0);
+        pool.for_each_of(&mut parts, cost, |(layer, deltas, start, part)| {
+            layer.kernel().parameter_gradient(*deltas, *start, part);
+        });
+    }
+
+    /// Visits each layer of the last pass, with its parameters' place, its input, and its delta from any backward pass.
+    fn for_each_layer<'a>(
+        &'a self,
+        input: Input<'a>,
+        tape: &'a Tape,
+        mut visit: impl FnMut(&'a Layer, Range<usize>, Input<'a>, &'a [f32]),
+    ) {
+        for (stage, own) in self.stages.iter().zip(&tape.stages) {
+            for (index, (chain, outputs)) in stage.chains[..own.active].iter().zip(&own.outputs).enumerate() {
+                let mut input = stage.in_place(input, &tape.stages).unwrap_or(Input::Floats(&own.joined));
+                let mut deltas = own.gradients.get(index).into_iter().flatten().skip(1);
+                for ((layer, place), output) in chain.layers.iter().zip(outputs) {
+                    visit(layer, place.clone(), input, deltas.next().map_or(&[], |delta| delta));
                     input = Input::Floats(output);
                 }
             }
         }
-        gradient.fill(0.0);
-        pool.for_each_of(&mut parts, cost, |(layer, input, delta, start, part)| {
-            layer.kernel().parameter_gradient(*input, delta, *start, part);
-        });
     }
 }

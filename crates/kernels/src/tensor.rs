@@ -21,6 +21,21 @@ pub enum Role {
         /// The length of a unit's row of weights.
         fan_in: usize,
     },
+    /// What each normalised value is multiplied by.
+    Gain,
+    /// What is then added to it.
+    Shift,
+    /// A running mean.
+    Mean,
+    /// A running variance.
+    Variance,
+}
+
+impl Role {
+    /// Whether it follows the data, and has no gradient.
+    pub fn is_statistic(self) -> bool {
+        matches!(self, Self::Mean | Self::Variance)
+    }
 }
 
 /// One of a layer's tensors.

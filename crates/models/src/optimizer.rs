@@ -201,8 +201,12 @@ impl Optimizer {
 
     /// Works on all gradients as one vector, so that a device sees few launches.
     fn step_plain(&self, store: &GradStore, learning_rate: f64) -> Result<()> {
-        let gradients = self.variables.iter().map(|variable| store.get(variable).ok_or_else(|| no_gradient(variable)));
-        let mut gradient = flatten(gradients.collect::<Result<Vec<_>>>()?)?;
+        let gradient_of = |variable: &Tensor| match store.get(variable) {
+            Some(gradient) => Ok(gradient.clone()),
+            None if self.parts.iter().any(|part| part.is_statistic(variable)) => Ok(variable.zeros_like()?),
+            None => Err(no_gradient(variable)),
+        };
+        let mut gradient = flatten(&self.variables.iter().map(gradient_of).collect::<Result<Vec<_>>>()?)?;
         if self.max_grad_norm.is_finite() {
             let norm = gradient.sqr()?.sum_all()?.sqrt()?;
             gradient = gradient

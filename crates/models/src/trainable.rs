@@ -50,6 +50,10 @@ impl Trainable {
         }
     }
 
+    pub(crate) fn is_statistic(&self, variable: &Tensor) -> bool {
+        matches!(self, Self::Network(network) if network.is_statistic(variable))
+    }
+
     pub(crate) fn variables(&self) -> &[Var] {
         match self {
             Self::Network(network) => network.variables(),

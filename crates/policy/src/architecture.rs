@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 use tallow_core::{Error, Result, Space, check};
-use tallow_kernels::{Activate, Activation, Dense, Input, Layer, Layout, Net, TensorSpec};
+use tallow_kernels::{Activate, Activation, BatchNorm, Dense, Input, Layer, LayerNorm, Layout, Net, TensorSpec};
 
 use crate::Stem;
 
@@ -54,6 +54,20 @@ fn dense_layers(inputs: usize, widths: &[usize], activation: Activation) -> impl
             .into_iter()
             .chain((!is_fused).then_some(Layer::Activate(Activate { width: outputs, activation })))
     })
+}
+
+/// Puts `norm(units, outputs, activation)` between each of the first `count` layers that has weights and its activation.
+fn insert_norms(layers: &mut Vec<Layer>, count: usize, norm: impl Fn(usize, usize, Activation) -> Layer) {
+    for index in (0..count).rev() {
+        let outputs = layers[index].outputs();
+        let (units, activation) = match &mut layers[index] {
+            Layer::Dense(dense) => (dense.outputs, &mut dense.activation),
+            Layer::Conv(conv) => (conv.filters, &mut conv.activation),
+            _ => continue,
+        };
+        let norm = norm(units, outputs, std::mem::replace(activation, Activation::Identity));
+        layers.insert(index + 1, norm);
+    }
 }
 
 impl Architecture {
@@ -126,6 +140,30 @@ impl Architecture {
     pub fn unshared(mut self) -> Self {
         let trunk = std::mem::take(&mut self.trunk);
         self.branches.iter_mut().for_each(|branch| _ = branch.layers.splice(..0, trunk.clone()));
+        self
+    }
+
+    /// Gives each hidden layer a [`LayerNorm`] before its activation. Call this last.
+    pub fn layer_normalized(mut self) -> Self {
+        let norm = |channels: usize, outputs: usize, activation| {
+            Layer::LayerNorm(LayerNorm { groups: outputs / channels.max(1), channels, activation })
+        };
+        let shared = self.extractors.iter_mut().map(|extractor| &mut extractor.layers).chain([&mut self.trunk]);
+        let branches = self.branches.iter_mut().map(|branch| (&mut branch.layers, 1));
+        for (layers, output_layers) in shared.map(|layers| (layers, 0)).chain(branches) {
+            insert_norms(layers, layers.len().saturating_sub(output_layers), norm);
+        }
+        self
+    }
+
+    /// Starts each branch with a [`BatchNorm`], and gives its hidden layers one before their activations. Call this last.
+    pub fn batch_normalized(mut self) -> Self {
+        let norm = |width, activation| Layer::BatchNorm(BatchNorm { width, activation });
+        let inputs = self.features().saturating_add(self.side_inputs);
+        for Branch { layers, .. } in &mut self.branches {
+            insert_norms(layers, layers.len().saturating_sub(1), |_, outputs, activation| norm(outputs, activation));
+            layers.insert(0, norm(inputs, Activation::Identity));
+        }
         self
     }
 

@@ -27,5 +27,5 @@ pub use policy::{NetworkPolicy, Row};
 pub use stack::FrameStack;
 pub use stem::Stem;
 pub use tallow_core::{self, EnvSpec, Error, Obs, Pixels, Policy, Result, Rng, Seed, Space, Spaces};
-pub use tallow_kernels::{Activate, Activation, Conv, Dense, Input, Layer, Pool};
+pub use tallow_kernels::{Activate, Activation, BatchNorm, Conv, Dense, Input, Layer, LayerNorm, Pool};
 pub use weights::{Array, Weights};

@@ -64,7 +64,7 @@ impl Model {
             architecture = architecture.unshared();
         }
         let init = if settings.ortho_init { Init::Orthogonal { output_gains: vec![0.01, 1.0] } } else { Init::Uniform };
-        let network = setup.network(architecture, &init)?;
+        let network = setup.network(shape.finish(architecture), &init)?;
         let parts = [Trainable::from(&network)].into_iter().chain(log_std.as_ref().map(Trainable::from));
         let optimizer = Optimizer::new(parts, settings.rule(), &setup.backend)?.clipped(settings.max_grad_norm)?;
         Ok(Self {

@@ -3,11 +3,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backward, Kernel, affine, product};
+use super::{Backward, Deltas, Kernel, affine, product};
 use crate::input::pixel;
 use crate::matrix::Matrix;
 use crate::simd::vectorised;
-use crate::{Activation, Buffer, Input, Layout, Pool, Role, TensorSpec};
+use crate::{Activation, Buffer, Input, Layout, Pass, Pool, Role, TensorSpec};
 
 /// Patches are unfolded about this many values at a time, so that they stay in a core's own cache.
 const SCRATCH_VALUES: usize = 48 * 1024;
@@ -201,7 +201,14 @@ impl Kernel for Conv {
         true
     }
 
-    fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pool: &Pool) {
+    fn forward(
+        &self,
+        parameters: &[f32],
+        layout: Layout,
+        input: Input<'_>,
+        output: &mut [f32],
+        Pass { pool, .. }: Pass<'_>,
+    ) {
         let (patch_len, cost) = (self.patch_len(), output.len().saturating_mul(self.patch_len()));
         let (weights, biases) = parameters.split_at(patch_len * self.filters);
         // At least two parts, so that a single image is shared too.
@@ -219,10 +226,10 @@ impl Kernel for Conv {
         });
     }
 
-    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pool: &Pool) {
+    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pass: Pass<'_>) {
         self.activation.chain(output, delta);
         if let Some(gradient) = for_input {
-            self.input_gradient(&parameters[..self.patch_len() * self.filters], delta, gradient, pool);
+            self.input_gradient(&parameters[..self.patch_len() * self.filters], delta, gradient, pass.pool);
         }
     }
 
@@ -236,7 +243,7 @@ impl Kernel for Conv {
         );
     }
 
-    fn parameter_gradient(&self, input: Input<'_>, delta: &[f32], start: usize, gradient: &mut [f32]) {
+    fn parameter_gradient(&self, Deltas { input, delta, .. }: Deltas<'_>, start: usize, gradient: &mut [f32]) {
         if start == self.patch_len() * self.filters {
             return affine::bias_gradient(delta, gradient);
         }

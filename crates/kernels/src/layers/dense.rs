@@ -2,9 +2,9 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Backward, Kernel, affine, product};
+use super::{Backward, Deltas, Kernel, affine, product};
 use crate::matrix::{DOT_PRODUCTS, Matrix};
-use crate::{Activation, Input, Layout, Pool, Role, TensorSpec};
+use crate::{Activation, Input, Layout, Pass, Pool, Role, TensorSpec};
 
 /// Weights beyond this number outgrow a core's own cache.
 const CACHED_WEIGHTS: usize = 200_000;
@@ -84,7 +84,14 @@ impl Kernel for Dense {
         !self.is_heavy()
     }
 
-    fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pool: &Pool) {
+    fn forward(
+        &self,
+        parameters: &[f32],
+        layout: Layout,
+        input: Input<'_>,
+        output: &mut [f32],
+        Pass { pool, .. }: Pass<'_>,
+    ) {
         let ((weights, biases), input) = (parameters.split_at(self.cost()), input.floats());
         match layout {
             Layout::Acting => Matrix::new(input, self.inputs).dots(Matrix::new(weights, self.inputs), output),
@@ -99,11 +106,11 @@ impl Kernel for Dense {
         self.activation.apply(biases, output);
     }
 
-    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pool: &Pool) {
+    fn backward(&self, parameters: &[f32], Backward { output, delta, for_input, .. }: Backward<'_>, pass: Pass<'_>) {
         self.activation.chain(output, delta);
         if let Some(gradient) = for_input {
             let weights = self.matrix(&parameters[..self.cost()]);
-            self.multiply(Matrix::new(delta, self.outputs), weights.transposed(), gradient, pool);
+            self.multiply(Matrix::new(delta, self.outputs), weights.transposed(), gradient, pass.pool);
         }
     }
 
@@ -111,7 +118,7 @@ impl Kernel for Dense {
         affine::gradient_parts(self.stored(), 1, self.outputs, rows * self.cost(), part);
     }
 
-    fn parameter_gradient(&self, input: Input<'_>, delta: &[f32], start: usize, gradient: &mut [f32]) {
+    fn parameter_gradient(&self, Deltas { input, delta, .. }: Deltas<'_>, start: usize, gradient: &mut [f32]) {
         if start == self.cost() {
             return affine::bias_gradient(delta, gradient);
         }

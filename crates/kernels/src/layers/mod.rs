@@ -2,21 +2,25 @@
 
 mod activate;
 mod affine;
+mod batch_norm;
 mod conv;
 mod dense;
+mod layer_norm;
 
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 pub use self::activate::Activate;
+pub use self::batch_norm::BatchNorm;
 pub use self::conv::Conv;
 pub use self::dense::Dense;
-use crate::{Input, Layout, Pool, TensorSpec};
+pub use self::layer_norm::LayerNorm;
+use crate::{Activation, Input, Layout, Mode, Pass, TensorSpec};
 
 /// One layer of a network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 pub enum Layer {
     /// A fully connected layer.
     Dense(Dense),
@@ -24,6 +28,10 @@ pub enum Layer {
     Conv(Conv),
     /// An activation on its own.
     Activate(Activate),
+    /// Normalisation within each row.
+    LayerNorm(LayerNorm),
+    /// Normalisation within each column.
+    BatchNorm(BatchNorm),
 }
 
 impl Layer {
@@ -33,6 +41,8 @@ impl Layer {
             Self::Dense(dense) => dense,
             Self::Conv(conv) => conv,
             Self::Activate(activate) => activate,
+            Self::LayerNorm(norm) => norm,
+            Self::BatchNorm(norm) => norm,
         }
     }
 
@@ -53,7 +63,18 @@ impl Layer {
 
     /// Whether it has an activation that [cannot be fused](crate::Activation::can_be_fused) with it.
     pub fn needs_own_activation(&self) -> bool {
-        matches!(self, Self::Dense(Dense { activation, .. }) | Self::Conv(Conv { activation, .. }) if !activation.can_be_fused())
+        { *self }.fused_activation().is_some_and(|activation| !activation.can_be_fused())
+    }
+
+    /// The function that it applies to its output, unless that is all that it does.
+    pub fn fused_activation(&mut self) -> Option<&mut Activation> {
+        match self {
+            Self::Dense(Dense { activation, .. })
+            | Self::Conv(Conv { activation, .. })
+            | Self::LayerNorm(LayerNorm { activation, .. })
+            | Self::BatchNorm(BatchNorm { activation, .. }) => Some(activation),
+            Self::Activate(_) => None,
+        }
     }
 
     /// Its tensors, in the order in which the flat parameter vector holds them.
@@ -72,6 +93,16 @@ pub(crate) struct Backward<'a> {
     pub for_input: Option<&'a mut [f32]>,
 }
 
+/// All rows of one layer, once the backward pass has been through it.
+#[derive(Clone, Copy)]
+pub(crate) struct Deltas<'a> {
+    pub parameters: &'a [f32],
+    pub input: Input<'a>,
+    /// What the backward pass left in [`Backward::delta`].
+    pub delta: &'a [f32],
+    pub mode: Mode,
+}
+
 /// What a network needs of a layer. The three sizes saturate, so that an untrusted description can be checked.
 pub(crate) trait Kernel: Sync {
     fn inputs(&self) -> usize;
@@ -85,9 +116,14 @@ pub(crate) trait Kernel: Sync {
     /// Multiply-adds for one row.
     fn cost(&self) -> usize;
 
-    /// Whether threads may each take a block of rows. A layer that mixes rows, or shares out its own work, says no.
+    /// Whether threads may each take a block of rows. A layer that shares out its own work says no.
     fn splits_by_rows(&self) -> bool {
         true
+    }
+
+    /// Whether a row's output depends on the other rows, in training.
+    fn mixes_rows(&self) -> bool {
+        false
     }
 
     /// Whether it can read [`Input::Bytes`].
@@ -95,15 +131,18 @@ pub(crate) trait Kernel: Sync {
         false
     }
 
-    fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pool: &Pool);
+    fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pass: Pass<'_>);
 
-    fn backward(&self, parameters: &[f32], rows: Backward<'_>, pool: &Pool);
+    fn backward(&self, parameters: &[f32], rows: Backward<'_>, pass: Pass<'_>);
 
     /// Cuts its parameters, in order, into the parts whose gradients are found side by side for a batch of `rows`.
     fn gradient_parts(&self, rows: usize, part: &mut dyn FnMut(Range<usize>));
 
     /// The gradient of the part that begins at parameter `start`.
-    fn parameter_gradient(&self, input: Input<'_>, delta: &[f32], start: usize, gradient: &mut [f32]);
+    fn parameter_gradient(&self, rows: Deltas<'_>, start: usize, gradient: &mut [f32]);
+
+    /// Moves its running statistics toward those of a batch.
+    fn track(&self, _parameters: &mut [f32], _input: Input<'_>) {}
 }
 
 fn product<const N: usize>(factors: [usize; N]) -> usize {

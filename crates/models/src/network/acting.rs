@@ -2,7 +2,7 @@
 
 use candle_core::Tensor;
 use tallow_core::{Error, Obs, Result as CoreResult};
-use tallow_kernels::{Input, Tape};
+use tallow_kernels::{Input, Mode, Tape};
 use tallow_policy::{Architecture, Frozen, Infer, Loader, Weights, as_input};
 
 use super::{Form, Modules, Network};
@@ -25,7 +25,8 @@ impl Network {
 
 impl From<&Network> for Box<dyn Infer> {
     fn from(network: &Network) -> Self {
-        Box::new(Live { network: network.clone(), tape: Tape::default(), output: Vec::new() })
+        let network = Network { mode: Mode::Inference, ..network.clone() };
+        Box::new(Live { network, tape: Tape::default(), output: Vec::new() })
     }
 }
 
@@ -34,7 +35,7 @@ impl Live {
         let (architecture, backend) = (self.network.architecture(), self.network.backend());
         let shape = (architecture.rows(input)?, architecture.inputs);
         tallow_core::check::length("the side input", 0, architecture.side_inputs)?;
-        if let Form::Fused(fused) = &self.network.0.form {
+        if let Form::Fused(fused) = &self.network.inner.form {
             fused.infer(input, &mut self.tape)?;
             return Ok(self.tape.output(0));
         }
@@ -62,13 +63,13 @@ impl Infer for Live {
     }
 
     fn with_weights(&self, weights: Weights) -> CoreResult<Box<dyn Infer>> {
-        let mut network = self.network.0.modules.load(weights)?;
+        let mut network = self.network.inner.modules.load(weights)?;
         network.use_pool(self.network.backend().pool().clone());
         Ok(network)
     }
 
     fn snapshot(&self) -> Box<dyn Infer> {
-        let copy = self.weights().and_then(|weights| self.network.0.modules.load(weights));
+        let copy = self.weights().and_then(|weights| self.network.inner.modules.load(weights));
         copy.unwrap_or_else(|cause| Box::new(Lost(self.architecture().clone(), cause.to_string())))
     }
 }

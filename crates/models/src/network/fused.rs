@@ -3,10 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Tensor, Var};
-use tallow_kernels::{Gradients, Input, Layout, Net, Pass, Pool, Tape};
+use tallow_kernels::{Gradients, Input, Layout, Mode, Net, Pass, Pool, Tape};
 use tallow_policy::Architecture;
 
-use crate::host::view;
+use crate::host::{modify, view};
 use crate::node::node;
 use crate::{Result, gradient};
 
@@ -62,6 +62,7 @@ impl Fused {
         input: &Tensor,
         side: Option<&Tensor>,
         widths: impl Iterator<Item = usize> + Clone,
+        mode: Mode,
         tracked: bool,
     ) -> Result<Vec<Tensor>> {
         let (rows, branches) = (input.dim(0)?, widths.clone().count());
@@ -73,10 +74,15 @@ impl Fused {
                     &parameters,
                     input,
                     side.as_deref().unwrap_or_default(),
-                    Pass::new(branches, &self.pool),
+                    Pass::new(branches, &self.pool).in_mode(mode),
                     &mut tape,
                 )
             })?;
+        }
+        if mode == Mode::Training {
+            with_input(input, |input| {
+                modify(&self.parameters, |parameters| self.net.track(parameters, input, &tape))
+            })??;
         }
         if !tracked {
             let copy = |(branch, width)| Ok(Tensor::from_slice(tape.output(branch), (rows, width), &Device::Cpu)?);

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use candle_core::{Tensor, Var};
 use tallow_core::{Seed, check};
-use tallow_kernels::Layout;
+use tallow_kernels::{Layout, Mode};
 use tallow_policy::Architecture;
 
 use self::fused::Fused;
@@ -24,7 +24,10 @@ use crate::{Backend, Init, Result};
 
 /// An [`Architecture`] with weights. A clone is another handle to the same weights.
 #[derive(Clone)]
-pub struct Network(Arc<Inner>);
+pub struct Network {
+    inner: Arc<Inner>,
+    mode: Mode,
+}
 
 tallow_core::brief_debug!(Network, |this| architecture: this.architecture(), backend: this.backend());
 
@@ -55,7 +58,7 @@ impl Network {
         modules: &Modules,
     ) -> Result<Self> {
         let network = Self::build(architecture, seed, backend, modules)?;
-        let Inner { architecture, modules, .. } = &*network.0;
+        let Inner { architecture, modules, .. } = &*network.inner;
         let mut initial = BTreeMap::new();
         for (name, layers) in architecture.chains().filter(|(name, _)| !modules.replaces(name)) {
             let branch = architecture.branches.iter().position(|branch| branch.name == name);
@@ -79,12 +82,21 @@ impl Network {
         } else {
             Form::Plain(Plain::new(&architecture, seed, backend.device(), modules)?)
         };
-        Ok(Self(Arc::new(Inner { architecture, backend: backend.clone(), modules: modules.clone(), form })))
+        let inner = Inner { architecture, backend: backend.clone(), modules: modules.clone(), form };
+        Ok(Self { inner: Arc::new(inner), mode: Mode::Inference })
+    }
+
+    /// A handle whose passes, with gradients or without, use the batch's statistics and move the running ones.
+    ///
+    /// Only batch normalisation has any. A gradient through the running ones must be taken before they next move.
+    #[must_use]
+    pub fn in_training(&self) -> Self {
+        Self { mode: Mode::Training, ..self.clone() }
     }
 
     /// A network with equal weights that shares no memory with this one: a target network.
     pub fn deep_copy(&self) -> Result<Self> {
-        let Inner { architecture, backend, modules, .. } = &*self.0;
+        let Inner { architecture, backend, modules, .. } = &*self.inner;
         let copy = Self::build(architecture.clone(), Seed(0), backend, modules)?;
         copy.follow(self, 1.0)?;
         Ok(copy)
@@ -93,7 +105,7 @@ impl Network {
     /// Moves each weight the fraction `tau` of the way to `source`'s. A `tau` of 1 copies exactly.
     pub fn follow(&self, source: &Self, tau: f64) -> Result<()> {
         check::fraction("tau", tau)?;
-        if Arc::ptr_eq(&self.0, &source.0)
+        if Arc::ptr_eq(&self.inner, &source.inner)
             || self.architecture() != source.architecture()
             || self.variables().len() != source.variables().len()
         {
@@ -116,12 +128,12 @@ impl Network {
 
     /// The layers.
     pub fn architecture(&self) -> &Architecture {
-        &self.0.architecture
+        &self.inner.architecture
     }
 
     /// Where the network runs.
     pub fn backend(&self) -> &Backend {
-        &self.0.backend
+        &self.inner.backend
     }
 
     /// The names of the trunk, if there is one, and of each branch.
@@ -129,12 +141,17 @@ impl Network {
         self.architecture().chains().map(|(name, _)| name)
     }
 
-    /// The trainable variables, in a fixed order.
+    /// The variables, in a fixed order. Running statistics are among them, and get no gradient.
     pub fn variables(&self) -> &[Var] {
-        match &self.0.form {
+        match &self.inner.form {
             Form::Fused(fused) => std::slice::from_ref(&fused.parameters),
             Form::Plain(plain) => &plain.variables,
         }
+    }
+
+    /// Whether `variable` is one of its own that holds nothing but a running statistic.
+    pub(crate) fn is_statistic(&self, variable: &Tensor) -> bool {
+        matches!(&self.inner.form, Form::Plain(plain) if plain.statistics.contains(&variable.id()))
     }
 
     /// The outputs `[rows, outputs]` of the first `N` branches, for an input `[rows, inputs]` of `f32` or `u8` pixels.
@@ -157,10 +174,10 @@ impl Network {
         check::count("the number of outputs", N, architecture.branches.len())?;
         check::length("a row of the input", width, architecture.inputs)?;
         check::length("the side input", side.map_or(0, Tensor::elem_count), rows * architecture.side_inputs)?;
-        let outputs = match &self.0.form {
-            Form::Fused(fused) => fused.forward(input, side, architecture.outputs().take(N), tracked)?,
-            Form::Plain(plain) if tracked => plain.forward(input, side, N)?,
-            Form::Plain(plain) => plain.forward(input, side, N)?.iter().map(Tensor::detach).collect(),
+        let outputs = match &self.inner.form {
+            Form::Fused(fused) => fused.forward(input, side, architecture.outputs().take(N), self.mode, tracked)?,
+            Form::Plain(plain) if tracked => plain.forward(input, side, N, self.mode)?,
+            Form::Plain(plain) => plain.forward(input, side, N, self.mode)?.iter().map(Tensor::detach).collect(),
         };
         Ok(std::array::from_fn(|branch| outputs[branch].clone()))
     }

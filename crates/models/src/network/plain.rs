@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use candle_core::{DType, Device, Shape, Tensor, Var, bail};
+use candle_core::{DType, Device, Shape, Tensor, TensorId, Var, bail};
 use candle_nn::VarBuilder;
 use candle_nn::var_builder::SimpleBackend;
 use tallow_core::Seed;
-use tallow_kernels::PIXEL_SCALE;
+use tallow_kernels::{Layout, Mode, PIXEL_SCALE};
 use tallow_policy::Architecture;
 
 use super::Modules;
@@ -23,17 +23,28 @@ pub struct Plain {
     branches: Vec<Chain>,
     pub names: Vec<String>,
     pub variables: Vec<Var>,
+    /// Those of the variables that are running statistics.
+    pub statistics: Vec<TensorId>,
 }
 
 struct Chain {
     name: String,
     outputs: usize,
-    module: SharedModule,
+    body: Body,
+}
+
+enum Body {
+    BuiltIn(Layers),
+    Custom(SharedModule),
 }
 
 impl Chain {
-    fn forward(&self, input: &Tensor) -> candle_core::Result<Tensor> {
-        let (output, expected) = (self.module.forward(input)?, [input.dim(0)?, self.outputs]);
+    fn forward(&self, input: &Tensor, mode: Mode) -> candle_core::Result<Tensor> {
+        let output = match &self.body {
+            Body::BuiltIn(layers) => layers.forward(input, mode)?,
+            Body::Custom(module) => module.forward(input)?,
+        };
+        let expected = [input.dim(0)?, self.outputs];
         if output.dims() != expected {
             bail!("the module `{}` returned the shape {:?}, not {expected:?}", self.name, output.dims());
         }
@@ -48,44 +59,46 @@ impl Plain {
         let mut chains = Vec::new();
         for (name, layers) in architecture.chains() {
             let (inputs, outputs) = (layers[0].inputs(), layers[layers.len() - 1].outputs());
-            let module = match modules.builder(name) {
-                Some(build) => build(inputs, outputs, builder.pp(name))?,
-                None => Box::new(Layers::new(layers, &builder.pp(name))?),
+            let body = match modules.builder(name) {
+                Some(build) => Body::Custom(build(inputs, outputs, builder.pp(name))?),
+                None => Body::BuiltIn(Layers::new(layers, &builder.pp(name))?),
             };
-            chains.push(Chain { name: name.into(), outputs, module });
+            chains.push(Chain { name: name.into(), outputs, body });
         }
         let columns = architecture.extractors.iter().map(|part| part.start..part.start + part.layers[0].inputs());
         let extractors = columns.zip(chains.drain(..architecture.extractors.len())).collect();
         let trunk = (!architecture.trunk.is_empty()).then(|| chains.remove(0));
         let (names, variables) =
             registry.variables.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().unzip();
-        Ok(Self { extractors, trunk, branches: chains, names, variables })
+        let statistics = architecture.tensors(Layout::Training).filter(|(_, spec)| spec.role.is_statistic());
+        let statistics = statistics.filter_map(|(name, _)| Some(registry.find(&name)?.id())).collect();
+        Ok(Self { extractors, trunk, branches: chains, names, variables, statistics })
     }
 
     /// The outputs of the first `branches` branches.
-    pub fn forward(&self, input: &Tensor, side: Option<&Tensor>, branches: usize) -> Result<Vec<Tensor>> {
+    pub fn forward(&self, input: &Tensor, side: Option<&Tensor>, branches: usize, mode: Mode) -> Result<Vec<Tensor>> {
         let mut features = if input.dtype() == DType::U8 {
             (input.to_dtype(DType::F32)? * f64::from(PIXEL_SCALE))?
         } else {
             input.clone()
         };
         if !self.extractors.is_empty() {
-            features = self.extract(&features)?;
+            features = self.extract(&features, mode)?;
         }
         if let Some(trunk) = &self.trunk {
-            features = trunk.forward(&features)?;
+            features = trunk.forward(&features, mode)?;
         }
         if let Some(side) = side {
             features = Tensor::cat(&[&features, side], 1)?;
         }
-        self.branches[..branches].iter().map(|branch| Ok(branch.forward(&features)?)).collect()
+        self.branches[..branches].iter().map(|branch| Ok(branch.forward(&features, mode)?)).collect()
     }
 
-    fn extract(&self, input: &Tensor) -> candle_core::Result<Tensor> {
+    fn extract(&self, input: &Tensor, mode: Mode) -> candle_core::Result<Tensor> {
         let (mut parts, mut end) = (Vec::new(), 0);
         for (columns, chain) in &self.extractors {
             parts.push(input.narrow(1, end, columns.start - end)?);
-            parts.push(chain.forward(&input.narrow(1, columns.start, columns.len())?.contiguous()?)?);
+            parts.push(chain.forward(&input.narrow(1, columns.start, columns.len())?.contiguous()?, mode)?);
             end = columns.end;
         }
         parts.push(input.narrow(1, end, input.dim(1)? - end)?);
@@ -99,6 +112,13 @@ impl Plain {
 struct Registry {
     seed: Seed,
     variables: Arc<Mutex<Vec<(String, Var)>>>,
+}
+
+impl Registry {
+    fn find(&self, name: &str) -> Option<Tensor> {
+        let variables = self.variables.lock().unwrap_or_else(PoisonError::into_inner);
+        variables.iter().find(|(known, _)| known == name).map(|(_, variable)| variable.as_tensor().clone())
+    }
 }
 
 impl SimpleBackend for Registry {
@@ -119,14 +139,11 @@ impl SimpleBackend for Registry {
     }
 
     fn get_unchecked(&self, name: &str, _: DType, _: &Device) -> candle_core::Result<Tensor> {
-        let variables = self.variables.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some((_, variable)) = variables.iter().find(|(known, _)| known == name) else {
-            bail!("the variable `{name}` needs a shape");
-        };
-        Ok(variable.as_tensor().clone())
+        let Some(variable) = self.find(name) else { bail!("the variable `{name}` needs a shape") };
+        Ok(variable)
     }
 
     fn contains_tensor(&self, name: &str) -> bool {
-        self.get_unchecked(name, DType::F32, &Device::Cpu).is_ok()
+        self.find(name).is_some()
     }
 }

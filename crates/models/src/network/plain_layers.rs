@@ -2,7 +2,10 @@
 
 use candle_core::{DType, Module, Result, Tensor, bail};
 use candle_nn::{Linear, VarBuilder};
-use tallow_kernels::{Activation, Conv, Layer, Layout};
+use tallow_kernels::{Activation, BatchNorm, Conv, Layer, LayerNorm, Layout, Mode};
+
+use crate::capture::note_write;
+use crate::host::assign;
 
 /// Each layer, with its tensors in its own order.
 pub struct Layers(Vec<(Layer, Vec<Tensor>)>);
@@ -16,15 +19,13 @@ impl Layers {
         };
         layers.iter().enumerate().map(build).collect::<Result<_>>().map(Self)
     }
-}
 
-impl Module for Layers {
-    fn forward(&self, input: &Tensor) -> Result<Tensor> {
-        self.0.iter().try_fold(input.clone(), |input, (layer, tensors)| apply(layer, tensors, &input))
+    pub fn forward(&self, input: &Tensor, mode: Mode) -> Result<Tensor> {
+        self.0.iter().try_fold(input.clone(), |input, (layer, tensors)| apply(layer, tensors, &input, mode))
     }
 }
 
-fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor) -> Result<Tensor> {
+fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor, mode: Mode) -> Result<Tensor> {
     let affine = |input: &Tensor| Linear::new(tensors[0].flatten_from(1)?, Some(tensors[1].clone())).forward(input);
     match layer {
         Layer::Dense(dense) => activate(dense.activation, affine(input)?),
@@ -32,7 +33,45 @@ fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor) -> Result<Tensor> {
             activate(conv.activation, affine(&patches(conv, input)?)?.reshape((input.dim(0)?, layer.outputs()))?)
         }
         Layer::Activate(layer) => activate(layer.activation, input.clone()),
+        Layer::LayerNorm(norm) => {
+            let (_, deviations, variance) = moments(&input.reshape(((), norm.channels))?, 1)?;
+            activate(
+                norm.activation,
+                rescale(&deviations, &variance, LayerNorm::EPSILON, tensors)?.reshape(input.shape())?,
+            )
+        }
+        Layer::BatchNorm(norm) => activate(norm.activation, batch_norm(input, tensors, mode)?),
     }
+}
+
+/// The mean along `axis`, the deviations from it, and their variance.
+fn moments(x: &Tensor, axis: usize) -> Result<(Tensor, Tensor, Tensor)> {
+    let mean = x.mean_keepdim(axis)?;
+    let deviations = x.broadcast_sub(&mean)?;
+    let variance = deviations.sqr()?.mean_keepdim(axis)?;
+    Ok((mean, deviations, variance))
+}
+
+/// weight·deviation / √(variance + ε) + bias
+fn rescale(deviations: &Tensor, variance: &Tensor, epsilon: f32, tensors: &[Tensor]) -> Result<Tensor> {
+    let normalized = deviations.broadcast_div(&(variance + f64::from(epsilon))?.sqrt()?)?;
+    normalized.broadcast_mul(&tensors[0])?.broadcast_add(&tensors[1])
+}
+
+fn batch_norm(x: &Tensor, tensors: &[Tensor], mode: Mode) -> Result<Tensor> {
+    let (running_mean, running_variance) = (&tensors[2], &tensors[3]);
+    if mode == Mode::Inference {
+        let deviations = x.broadcast_sub(&running_mean.detach())?;
+        return rescale(&deviations, &running_variance.detach(), BatchNorm::EPSILON, tensors);
+    }
+    let (mean, deviations, variance) = moments(x, 0)?;
+    let unbiased = (variance.detach() * f64::from(BatchNorm::bessel_correction(x.dim(0)?)))?;
+    for (running, moment) in [(running_mean, mean.detach()), (running_variance, unbiased)] {
+        note_write(running);
+        let change = ((moment.squeeze(0)? - running.detach())? * f64::from(BatchNorm::RATE))?;
+        assign(running, &(running.detach() + change)?)?;
+    }
+    rescale(&deviations, &variance, BatchNorm::EPSILON, tensors)
 }
 
 fn activate(activation: Activation, x: Tensor) -> Result<Tensor> {

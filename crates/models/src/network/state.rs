@@ -29,7 +29,7 @@ impl Network {
     /// A copy of the weights.
     pub fn weights(&self) -> Result<Weights> {
         let tensors = self.name_parts(&self.variable_tensors())?.into_iter().collect();
-        let custom = self.chains().filter(|name| self.0.modules.replaces(name)).map(String::from).collect();
+        let custom = self.chains().filter(|name| self.inner.modules.replaces(name)).map(String::from).collect();
         Ok(Weights::new(self.architecture().clone(), tensors, custom)?)
     }
 
@@ -67,7 +67,7 @@ impl Network {
         let mut all = Vec::new();
         for (index, variable) in self.variables().iter().enumerate() {
             let Some(gradient) = store.get(variable) else { continue };
-            match &self.0.form {
+            match &self.inner.form {
                 Form::Plain(plain)
                     if unused.iter().any(|branch| plain.names[index].split('.').next() == Some(&branch.name)) => {}
                 Form::Plain(_) => all.extend(values(gradient)?),
@@ -94,7 +94,7 @@ impl Network {
 
     /// Overwrites one tensor for each variable with what `arrays` names. It must name every built-in layer's.
     pub(super) fn store(&self, tensors: &[Tensor], mut arrays: BTreeMap<String, Array>) -> Result<()> {
-        let Form::Plain(plain) = &self.0.form else {
+        let Form::Plain(plain) = &self.inner.form else {
             let flat = Weights::new(self.architecture().clone(), arrays, Vec::new())?.pack(Layout::Training)?;
             return Ok(assign(&tensors[0], &Tensor::new(flat, &Device::Cpu)?)?);
         };
@@ -107,7 +107,7 @@ impl Network {
     }
 
     pub(crate) fn load_arrays(&self, arrays: BTreeMap<String, Array>) -> Result<()> {
-        if let Form::Plain(plain) = &self.0.form {
+        if let Form::Plain(plain) = &self.inner.form {
             let own = plain
                 .names
                 .iter()
@@ -120,7 +120,7 @@ impl Network {
 
     /// Copies one tensor for each of the network's variables, splitting a flat one into its layers.
     fn name_parts(&self, tensors: &[Tensor]) -> Result<Named> {
-        match &self.0.form {
+        match &self.inner.form {
             Form::Fused(_) => Ok(Weights::unpack(self.architecture(), Layout::Training, &view(&tensors[0])?).collect()),
             Form::Plain(plain) => {
                 plain.names.iter().zip(tensors).map(|(name, tensor)| Ok((name.clone(), array(tensor)?))).collect()

@@ -1,5 +1,5 @@
 use tallow_core::{Error, Result};
-use tallow_kernels::{Activation, Layer, Layout};
+use tallow_kernels::{Activation, BatchNorm, Layer, LayerNorm, Layout};
 
 use super::proto::{Attribute, Graph};
 use crate::{Architecture, Extractor, Weights};
@@ -50,6 +50,18 @@ fn apply(graph: &mut Graph, layer: &Layer, tensors: &[String], input: &str) -> R
             activate(graph, conv.activation, value)
         }
         Layer::Activate(layer) => activate(graph, layer.activation, input.into()),
+        Layer::LayerNorm(norm) => {
+            let mut value = graph.reshape(input, &[norm.groups, norm.channels]);
+            let epsilon = Attribute::float("epsilon", LayerNorm::EPSILON);
+            value = graph.node("LayerNormalization", &[&value, &tensors[0], &tensors[1]], [epsilon]);
+            value = graph.reshape(&value, &[layer.outputs()]);
+            activate(graph, norm.activation, value)
+        }
+        Layer::BatchNorm(norm) => {
+            let inputs: Vec<_> = [input].into_iter().chain(tensors.iter().map(String::as_str)).collect();
+            let value = graph.node("BatchNormalization", &inputs, [Attribute::float("epsilon", BatchNorm::EPSILON)]);
+            activate(graph, norm.activation, value)
+        }
     }
 }
 

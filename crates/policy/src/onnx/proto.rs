@@ -75,6 +75,8 @@ struct Node {
 pub struct Attribute {
     #[prost(string, tag = "1")]
     name: String,
+    #[prost(float, optional, tag = "2")]
+    number: Option<f32>,
     #[prost(int64, optional, tag = "3")]
     value: Option<i64>,
     #[prost(int64, repeated, packed = "false", tag = "8")]
@@ -153,12 +155,16 @@ impl Model {
 }
 
 impl Attribute {
+    pub fn float(name: &str, value: f32) -> Self {
+        Self { name: name.into(), number: Some(value), kind: 1, ..Self::default() }
+    }
+
     pub fn integer(name: &str, value: i64) -> Self {
-        Self { name: name.into(), value: Some(value), values: Vec::new(), kind: 2 }
+        Self { name: name.into(), value: Some(value), kind: 2, ..Self::default() }
     }
 
     pub fn integers(name: &str, values: &[i64]) -> Self {
-        Self { name: name.into(), value: None, values: values.to_vec(), kind: 7 }
+        Self { name: name.into(), values: values.to_vec(), kind: 7, ..Self::default() }
     }
 }
 
