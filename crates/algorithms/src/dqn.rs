@@ -1,15 +1,15 @@
-//! Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016) and
-//! dueling networks (Wang et al. 2016) as settings.
+//! Deep Q-learning (Mnih et al. 2015), with double Q-learning (van Hasselt et al. 2016),
+//! dueling networks (Wang et al. 2016) and quantile regression (Dabney et al. 2018) as settings.
 //!
 //! The value of an action with several indices is the sum of a value for each (Sunehag et al. 2018).
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Spaces, check, mean_and_variance};
+use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Space, Spaces, check, mean_and_variance};
 use tallow_models::distribution::Choices;
-use tallow_models::loss::huber;
-use tallow_models::{Activation, Init, Network, Optimizer, Result, Rule, Tensor, values};
+use tallow_models::{Activation, Head, Init, Network, Optimizer, Result, Rule, Tensor, values};
 
+use crate::estimate::Estimate;
 use crate::munchausen::SoftBackup;
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
 use crate::{Algorithm, Context, NetworkSettings, Setup, Trainables};
@@ -40,6 +40,8 @@ pub struct DqnSettings {
     pub double: bool,
     /// Learn the state's value and each action's advantage in separate branches.
     pub dueling: bool,
+    /// Learn this many quantiles of each action's return, in place of its mean; or `none`.
+    pub quantiles: Option<usize>,
 }
 
 impl Default for DqnSettings {
@@ -61,6 +63,7 @@ impl Default for DqnSettings {
             optimizer_epsilon: 1e-8,
             double: false,
             dueling: false,
+            quantiles: None,
         }
     }
 }
@@ -83,7 +86,7 @@ impl Algorithm for DqnSettings {
 pub struct Dqn {
     settings: DqnSettings,
     soft: Option<SoftBackup>,
-    choices: Choices,
+    estimate: Estimate,
     pub(crate) online: Network,
     pub(crate) target: Network,
     optimizer: Optimizer,
@@ -97,45 +100,46 @@ impl Dqn {
         check::fraction("exploration_initial_eps", settings.exploration_initial_eps)?;
         check::fraction("exploration_final_eps", settings.exploration_final_eps)?;
         check::positive("optimizer_epsilon", settings.optimizer_epsilon)?;
-        let choices = Choices::new(&setup.spaces.action.choice_counts(), &setup.backend)?;
-        let actions = choices.width();
-        let heads: &[_] = if settings.dueling { &[("advantage", actions), ("value", 1)] } else { &[("q", actions)] };
+        let estimate = Estimate::new(&setup.spaces.action, settings.quantiles, &setup.backend)?;
+        let (each, all) = (estimate.width(), estimate.width() * estimate.choices.width());
+        let heads: &[_] = if settings.dueling { &[("advantage", all), ("value", each)] } else { &[("q", all)] };
         let online = setup.network(settings.network.architecture(&setup.spaces.obs, 0, heads)?, &Init::Uniform)?;
         let optimizer = Optimizer::new([&online], Rule::adam(settings.optimizer_epsilon), &setup.backend)?
             .clipped(settings.max_grad_norm)?;
-        Ok(Self { settings: settings.clone(), soft, choices, target: online.deep_copy()?, online, optimizer })
+        Ok(Self { settings: settings.clone(), soft, estimate, target: online.deep_copy()?, online, optimizer })
     }
 
     /// Q(s, ·) by the online network, for encoded observations.
     pub(crate) fn q_values(&self, obs: &Tensor) -> Result<Tensor> {
-        self.q(&self.online, obs)
+        self.estimate.means(&self.theta(&self.online, obs)?)
     }
 
-    /// With dueling branches, Q = V + A − mean A.
-    fn q(&self, network: &Network, obs: &Tensor) -> Result<Tensor> {
+    /// θ(s, ·), which is Q or its quantiles. With dueling branches, θ = V + A − mean A.
+    fn theta(&self, network: &Network, obs: &Tensor) -> Result<Tensor> {
         if !self.settings.dueling {
-            return network.forward(obs).map(|[q]| q);
+            return network.forward(obs).and_then(|[output]| self.estimate.read(output));
         }
         let [advantage, value] = network.forward(obs)?;
+        let [advantage, value] = [self.estimate.read(advantage)?, self.estimate.read(value)?];
         Ok(advantage.broadcast_add(&(value - advantage.mean_keepdim(1)?)?)?)
     }
 
-    /// y = r + d·Q̄(s′, argmax Q̄(s′, ·)); in double Q-learning the argmax is the online network's.
+    /// y = r + d·θ̄(s′, argmax Q̄(s′, ·)); in double Q-learning the argmax is the online network's.
     fn td_target(&self, batch: &Batch) -> Result<Tensor> {
-        let target_q = |obs| Ok(self.q(&self.target, obs)?.detach());
+        let target_theta = |obs| Ok(self.theta(&self.target, obs)?.detach());
         if let Some(soft) = &self.soft {
-            return soft.td_target(batch, target_q, &self.choices);
+            return soft.td_target(batch, target_theta, &self.estimate);
         }
-        let next_q = target_q(&batch.next_obs)?;
-        let picker = if self.settings.double { &self.q_values(&batch.next_obs)?.detach() } else { &next_q };
-        batch.target(&self.choices.select(&next_q, &self.choices.best(picker, batch.next_mask.as_ref())?)?)
+        let next = target_theta(&batch.next_obs)?;
+        let picker = if self.settings.double { self.q_values(&batch.next_obs)? } else { self.estimate.means(&next)? };
+        batch.target(&self.estimate.select(&next, &self.estimate.choices.best(&picker, batch.next_mask.as_ref())?)?)
     }
 }
 
 impl OffPolicy<Dqn> {
     /// Q(s, ·) as `[rows, choices]`, for observations as the environment gives them, or whole stacks of them.
     pub fn q_values(&self, obs: Obs<'_>) -> Result<Tensor> {
-        Ok(self.learner().q_values(&self.player.encode(obs)?)?.detach())
+        self.learner().q_values(&self.player.encode(obs)?)
     }
 }
 
@@ -154,6 +158,10 @@ fn action_gap(q: &Tensor, mask: Option<&Tensor>, choices: &Choices) -> Result<f6
 impl Learner for Dqn {
     fn actor(&self) -> &Network {
         &self.online
+    }
+
+    fn head(&self, action: &Space) -> Head {
+        self.estimate.head(action)
     }
 
     fn explore(&self, q: &[f32], explorer: Explorer<'_>, action: &mut [f32]) {
@@ -181,15 +189,17 @@ impl Learner for Dqn {
 
     fn update(&mut self, batch: &Batch, context: &mut Context<'_>) -> Result<Tensor> {
         let target = self.td_target(batch)?;
-        let all_q = self.q_values(&batch.obs)?;
-        let q = self.choices.select(&all_q, &batch.action)?;
-        let loss = huber(&q, &target, Some(&batch.weight), context.backend)?;
+        let all = self.theta(&self.online, &batch.obs)?;
+        let taken = self.estimate.select(&all, &batch.action)?;
+        let loss = self.estimate.loss(&taken, &target, &batch.weight, context.backend)?;
         self.optimizer.minimize(&loss, context.learning_rate)?;
 
         context.log("train/loss", &loss)?;
-        context.log("train/mean_q", &q)?;
-        context.log_with("train/action_gap", || action_gap(&all_q, batch.mask.as_ref(), &self.choices))?;
-        Ok((target - q.detach())?)
+        context.log("train/mean_q", &taken)?;
+        context.log_with("train/action_gap", || {
+            action_gap(&self.estimate.means(&all)?, batch.mask.as_ref(), &self.estimate.choices)
+        })?;
+        self.estimate.td_error(&taken, &target)
     }
 
     fn after_step(&mut self, progress: Progress, log: Option<&mut Metrics>) -> Result<()> {

@@ -3,6 +3,7 @@
 mod a2c;
 mod algorithm;
 mod dqn;
+mod estimate;
 mod memory;
 mod munchausen;
 mod network;

@@ -3,9 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Spaces, check};
-use tallow_models::distribution::Choices;
 use tallow_models::{Result, Tensor};
 
+use crate::estimate::Estimate;
 use crate::off_policy::{Batch, OffPolicy};
 use crate::{Algorithm, Dqn, DqnSettings, Setup};
 
@@ -67,22 +67,29 @@ pub(crate) struct SoftBackup {
 }
 
 impl SoftBackup {
-    /// y = r + α·clip(τ·ln π(a|s), l₀, 0) + d·Σ π(a′|s′)·(Q̄(s′,a′) − τ·ln π(a′|s′)), with π = softmax(Q̄/τ).
+    /// y = r + α·clip(τ·ln π(a|s), l₀, 0) + d·Σ π(a′|s′)·(θ̄(s′,a′) − τ·ln π(a′|s′)), with π = softmax(Q̄/τ).
+    ///
+    /// θ̄ is Q̄, or each of its quantiles in turn.
     pub fn td_target<'a>(
         &self,
         batch: &'a Batch,
-        target_q: impl Fn(&'a Tensor) -> Result<Tensor>,
-        choices: &Choices,
+        target_theta: impl Fn(&'a Tensor) -> Result<Tensor>,
+        estimate: &Estimate,
     ) -> Result<Tensor> {
-        let policy = |q: &Tensor, mask: &Option<Tensor>| choices.softmax(&(q / self.temperature)?, mask.as_ref());
-        let next_q = target_q(&batch.next_obs)?;
-        let next_policy = policy(&next_q, &batch.next_mask)?;
-        let target =
-            batch.target(&next_policy.expectation(&(next_q - (&next_policy.log_probs * self.temperature)?)?)?)?;
+        let policy = |theta: &Tensor, mask: &Option<Tensor>| {
+            estimate.choices.softmax(&(estimate.means(theta)? / self.temperature)?, mask.as_ref())
+        };
+        let next = target_theta(&batch.next_obs)?;
+        let next_policy = policy(&next, &batch.next_mask)?;
+        let target = batch.target(&estimate.expectation(
+            &next_policy,
+            &next,
+            &(&next_policy.log_probs * self.temperature)?,
+        )?)?;
         if self.scale == 0.0 {
             return Ok(target);
         }
-        let log_prob = policy(&target_q(&batch.obs)?, &batch.mask)?.log_prob(&batch.action)?;
-        Ok((target + ((log_prob * self.temperature)?.maximum(self.floor)? * self.scale)?)?)
+        let log_prob = policy(&target_theta(&batch.obs)?, &batch.mask)?.log_prob(&batch.action)?;
+        Ok(target.broadcast_add(&((log_prob * self.temperature)?.maximum(self.floor)? * self.scale)?)?)
     }
 }

@@ -79,6 +79,10 @@ fn every_algorithm_learns_an_action_that_depends_on_the_observation() {
     let (off, on) = (off_policy_variants(), on_policy_variants());
     learns_to_match::<DqnSettings>(&off, 1_000, None);
     learns_to_match::<MunchausenSettings>(&off, 1_000, None);
+    let quantiles =
+        [json!({"quantiles": 8, "dueling": true, "layer_norm": true, "replay": "rank", "n_steps": 2, "train_freq": 1})];
+    learns_to_match::<DqnSettings>(&quantiles, 1_000, None);
+    learns_to_match::<MunchausenSettings>(&quantiles, 1_000, None);
     learns_to_match::<Td3Settings>(
         &off.clone().map(|mut variant| {
             variant["learning_rate"] = 0.003.into();
@@ -111,6 +115,35 @@ fn dqn_learns_the_true_values() {
         let q = values(&agent.q_values(Obs::Floats(&[obs])).unwrap()).unwrap();
         assert!(q.iter().zip(truth).all(|(q, truth)| (q - truth).abs() < 0.02), "{q:?} against {truth:?}");
     }
+}
+
+#[test]
+fn quantiles_find_the_spread_of_returns() {
+    /// Pays 0 or 20 at random.
+    struct Lottery;
+
+    impl Env for Lottery {
+        type Obs = f32;
+
+        fn spaces(&self) -> Spaces {
+            Spaces::new(Space::bounded(1, 0.0, 1.0), Space::Discrete(1))
+        }
+
+        fn reset(&mut self, _: &mut Rng) {}
+
+        fn step(&mut self, _: Action, rng: &mut Rng) -> Outcome {
+            Outcome::new(20.0 * rng.below(2) as f32, true)
+        }
+
+        fn observe(&self, obs: &mut [f32]) {
+            obs.fill(1.0);
+        }
+    }
+    let changes = [json!({"quantiles": 2, "train_freq": 1, "learning_rate": "lin_0.02"})];
+    let (agent, _) = train::<DqnSettings, _>(&changes, || Lottery, 4_000);
+    let quantiles = agent.network_policy().clone().outputs(Obs::Floats(&[1.0])).unwrap().next().unwrap().to_vec();
+    // At the lower quartile, the near outcome's pull of ¾·θ balances the far one's of ¼.
+    assert!((quantiles[0] - 1.0 / 3.0).abs() < 0.1 && (quantiles[1] - 59.0 / 3.0).abs() < 0.1, "{quantiles:?}");
 }
 
 /// The negative control: the endless probe, with its time limit reported as a real end.

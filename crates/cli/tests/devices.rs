@@ -41,7 +41,11 @@ fn quick<A: Algorithm>(spaces: &Spaces, changes: Value) -> A {
 
 /// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
 fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
-    let (settings, folder) = (quick::<A>(&make().spaces(), json!({})), tempfile::tempdir().unwrap());
+    learns_with::<A, E>(json!({}), make, steps, goal);
+}
+
+fn learns_with<A: Algorithm, E: Env>(changes: Value, make: impl Fn() -> E, steps: u64, goal: f64) {
+    let (settings, folder) = (quick::<A>(&make().spaces(), changes), tempfile::tempdir().unwrap());
     for (backend, taken, steps) in
         [(device(), 0, steps), (Backend::cpu(), steps, steps + 4), (device(), steps + 4, steps + 8)]
     {
@@ -80,6 +84,7 @@ fn a_convolutional_policy_learns() {
 #[test]
 fn masked_actions_with_several_parts_are_learned_from_a_dictionary() {
     learns::<DqnSettings, _>(Quiz::default, 4_000, 0.95);
+    learns_with::<DqnSettings, _>(json!({"quantiles": 4, "layer_norm": true}), Quiz::default, 4_000, 0.95);
     learns::<SacSettings, _>(Quiz::default, 4_000, 0.95);
     learns::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, 20_000, 0.95);
 }
@@ -126,6 +131,10 @@ fn replayed_updates_equal_eager_ones() {
         assert_replays_exactly::<SacVSettings, _>(continuous, changes());
         assert_replays_exactly::<DqnSettings, _>(Quiz::default, changes());
         assert_replays_exactly::<SacSettings, _>(Quiz::default, changes());
+        let mut quantiles = changes();
+        (quantiles["quantiles"], quantiles["dueling"]) = (3.into(), true.into());
+        assert_replays_exactly::<DqnSettings, _>(Probe::delayed, quantiles.clone());
+        assert_replays_exactly::<MunchausenSettings, _>(Quiz::default, quantiles);
         let mut td3 = changes();
         td3["policy_delay"] = td3.as_object_mut().unwrap().remove("target_update_interval").unwrap();
         assert_replays_exactly::<Td3Settings, _>(continuous, td3);

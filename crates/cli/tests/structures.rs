@@ -12,6 +12,7 @@ fn jobs() -> Vec<(Job, bool)> {
     let (dqn, sac) = ("target_update_interval = 100", "initial_ent_coef = 0.02");
     let all = [
         ("dqn", format!("{off_policy}\n{dqn}\ndouble = true\ndueling = true\nreplay = 'rank'")),
+        ("dqn", format!("{off_policy}\n{dqn}\nquantiles = 4\nn_steps = 2")),
         ("soft-dqn", format!("{off_policy}\n{dqn}\nnormalize = true")),
         ("mdqn", format!("{off_policy}\n{dqn}\ntemperature = 0.01")),
         ("sac", format!("{off_policy}\n{sac}\nn_steps = 2\nnet_arch = {{pi = [16], qf = [32]}}")),

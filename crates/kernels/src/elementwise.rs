@@ -47,6 +47,21 @@ pub fn scale_bytes(bytes: &[u8], scale: f32, output: &mut Vec<f32>) {
     });
 }
 
+/// For each prediction θ of the quantile τ, adds Σⱼ |τ − [yⱼ < θ]|·huber(yⱼ − θ) to its loss, and the derivative to its slope.
+pub fn quantile_huber(predictions: &[f32], fractions: &[f32], targets: &[f32], losses: &mut [f32], slopes: &mut [f32]) {
+    vectorised!(for target in targets {
+        for (((loss, slope), prediction), fraction) in
+            losses.iter_mut().zip(&mut *slopes).zip(predictions).zip(fractions)
+        {
+            let error = prediction - target;
+            let bounded = error.clamp(-1.0, 1.0);
+            let pull = (fraction - f32::from(error > 0.0)).abs() * bounded;
+            *loss += pull * (error - 0.5 * bounded);
+            *slope += pull;
+        }
+    });
+}
+
 /// Cuts `values` into groups of these `sizes`, over and over.
 #[inline]
 pub fn groups<'a>(mut values: &'a mut [f32], sizes: &'a [usize]) -> impl Iterator<Item = &'a mut [f32]> {

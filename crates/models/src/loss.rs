@@ -5,6 +5,7 @@
 //! Shapes must match exactly: nothing broadcasts, so a `[rows, 1]` never meets a `[rows]` unnoticed.
 
 use candle_core::{DType, Tensor};
+use tallow_kernels::elementwise;
 
 use crate::distribution::Choices;
 use crate::host::{same_shape, view};
@@ -47,14 +48,50 @@ pub fn squared_error(
 
 /// As [`squared_error`], with ½δ² up to |δ| = 1 and |δ| − ½ beyond.
 pub fn huber(prediction: &Tensor, target: &Tensor, weight: Option<&Tensor>, backend: &Backend) -> Result<Tensor> {
-    let plain = |error: Tensor| {
-        let slope = error.detach().clamp(-1.0, 1.0)?;
-        &slope * (error - (&slope * 0.5)?)?
-    };
-    regression(prediction, target, weight, backend, plain, |error| {
+    regression(prediction, target, weight, backend, huber_terms, |error| {
         let slope = error.clamp(-1.0, 1.0);
         (slope * (error - 0.5 * slope), slope)
     })
+}
+
+fn huber_terms(error: Tensor) -> candle_core::Result<Tensor> {
+    let slope = error.detach().clamp(-1.0, 1.0)?;
+    &slope * (error - (&slope * 0.5)?)?
+}
+
+/// mean(weight · Σᵢ meanⱼ |τᵢ − [yⱼ < θᵢ]|·huber(yⱼ − θᵢ)), which moves each θᵢ to the quantile τᵢ of its row's yⱼ.
+///
+/// `prediction` holds θ and alone gets a gradient, `target` y, the vector `fractions` τ, and `weight` is a column.
+pub fn quantile_huber(
+    prediction: &Tensor,
+    target: &Tensor,
+    fractions: &Tensor,
+    weight: &Tensor,
+    backend: &Backend,
+) -> Result<Tensor> {
+    same_shape(&[prediction, target])?;
+    let (rows, count) = prediction.dims2()?;
+    tallow_core::check::length("fractions", fractions.dims1()?, count)?;
+    tallow_core::check::length("weight", weight.elem_count(), rows)?;
+    if !backend.is_fused() {
+        let errors = prediction.unsqueeze(1)?.broadcast_sub(&target.detach().unsqueeze(2)?)?;
+        let shares = errors.detach().gt(0.0)?.to_dtype(DType::F32)?.broadcast_sub(&fractions.detach())?.abs()?;
+        let sums = (huber_terms(errors)? * shares)?.flatten_from(1)?.sum_keepdim(1)?;
+        return weighted_mean(&(sums / count as f64)?, weight, backend);
+    }
+    let (predictions, targets, fractions) = (view::<f32>(prediction)?, view::<f32>(target)?, view::<f32>(fractions)?);
+    let (mut slopes, mut losses, mut total) = (vec![0.0; rows * count], vec![0.0; count], 0.0);
+    let pairs = predictions.chunks_exact(count).zip(targets.chunks_exact(count));
+    for (((predictions, targets), slopes), weight) in
+        pairs.zip(slopes.chunks_exact_mut(count)).zip(&*view::<f32>(weight)?)
+    {
+        let share = weight / (rows * count) as f32;
+        losses.fill(0.0);
+        elementwise::quantile_huber(predictions, &fractions, targets, &mut losses, slopes);
+        total += f64::from(share * losses.iter().sum::<f32>());
+        slopes.iter_mut().for_each(|slope| *slope *= share);
+    }
+    Ok(linearized([prediction], vec![total as f32], (), [slopes])?)
 }
 
 fn regression(

@@ -12,10 +12,13 @@ type Operation = fn(&[Tensor; 4], &Tensor, &Backend) -> Result<Tensor>;
 #[test]
 fn fused_operations_agree_with_plain_ones_in_value_and_gradient() {
     // Each takes four random matrices, of which the last has no gradient, and a column of indices.
-    let operations: [(&str, Operation); 13] = [
+    let operations: [(&str, Operation); 14] = [
         ("weighted_mean", |[a, b, ..], _, backend| weighted_mean(a, b, backend)),
         ("squared_error", |[a, b, c, _], _, backend| squared_error(a, b, Some(c), backend)),
         ("huber", |[a, b, ..], _, backend| huber(a, b, None, backend)),
+        ("quantile_huber", |[a, b, c, d], _, backend| {
+            quantile_huber(a, b, &c.get(0)?.cos()?.sqr()?.detach(), &d.narrow(1, 0, 1)?, backend)
+        }),
         ("clipped_surrogate", |[a, b, c, d], _, backend| {
             clipped_surrogate(&(a * 0.2)?, &(b * 0.2)?, c, &(d.abs()? * 0.2)?, backend)
         }),

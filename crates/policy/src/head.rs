@@ -25,6 +25,13 @@ pub enum Factor {
         /// The number of choices.
         choices: usize,
     },
+    /// Quantiles of the return for each choice in turn. The choice with the highest mean is always taken.
+    Quantiles {
+        /// The number of choices.
+        choices: usize,
+        /// The number of quantiles for each.
+        quantiles: usize,
+    },
     /// The values themselves, with no spread.
     Point {
         /// The number of values.
@@ -62,13 +69,23 @@ impl Factor {
 
     /// The number of choices, if it picks one.
     pub fn choices(&self) -> Option<usize> {
-        if let Self::Categorical { choices } | Self::Values { choices } = self { Some(*choices) } else { None }
+        match self {
+            Self::Categorical { choices } | Self::Values { choices } | Self::Quantiles { choices, .. } => {
+                Some(*choices)
+            }
+            _ => None,
+        }
+    }
+
+    /// How many outputs each choice has.
+    pub(crate) fn outputs_per_choice(&self) -> usize {
+        if let Self::Quantiles { quantiles, .. } = self { *quantiles } else { 1 }
     }
 
     /// How many values of the action it writes.
     pub fn width(&self) -> usize {
         match self {
-            Self::Categorical { .. } | Self::Values { .. } => 1,
+            Self::Categorical { .. } | Self::Values { .. } | Self::Quantiles { .. } => 1,
             Self::Gaussian { deviations } => deviations.len(),
             Self::Point { width, .. } | Self::Softplus { width } | Self::Squashed { width } => *width,
         }
@@ -78,7 +95,7 @@ impl Factor {
     pub fn outputs(&self) -> usize {
         match self {
             Self::Softplus { width } | Self::Squashed { width } => width.saturating_mul(2),
-            _ => self.choices().unwrap_or(self.width()),
+            _ => self.choices().unwrap_or(self.width()).saturating_mul(self.outputs_per_choice()),
         }
     }
 
@@ -88,10 +105,15 @@ impl Factor {
     }
 
     fn best(&self, output: &[f32], action: &mut [f32]) {
-        match self.choices() {
-            Some(_) => action[0] = argmax(output) as f32,
-            None if self.squashes() => action.iter_mut().zip(output).for_each(|(action, mean)| *action = mean.tanh()),
-            None => action.copy_from_slice(&output[..action.len()]),
+        match self {
+            Self::Categorical { .. } | Self::Values { .. } => action[0] = argmax(output) as f32,
+            Self::Quantiles { quantiles, .. } => {
+                let totals = output.chunks_exact(*quantiles).map(|own| own.iter().sum::<f32>());
+                let best = totals.enumerate().reduce(|best, next| if next.1 > best.1 { next } else { best });
+                action[0] = best.map_or(0.0, |(choice, _)| choice as f32);
+            }
+            _ if self.squashes() => action.iter_mut().zip(output).for_each(|(action, mean)| *action = mean.tanh()),
+            _ => action.copy_from_slice(&output[..action.len()]),
         }
     }
 
@@ -105,7 +127,7 @@ impl Factor {
         };
         match self {
             Self::Categorical { .. } => action[0] = Self::draw_choice(output, rng) as f32,
-            Self::Values { .. } | Self::Point { .. } => self.best(output, action),
+            Self::Values { .. } | Self::Quantiles { .. } | Self::Point { .. } => self.best(output, action),
             Self::Gaussian { deviations } => each(deviations, |mean, deviation, noise| mean + deviation * noise),
             Self::Softplus { .. } => each(spreads, |mean, spread, noise| {
                 let variance = spread.max(0.0) + (-spread.abs()).exp().ln_1p();
@@ -177,7 +199,10 @@ impl Head {
 
     /// Whether a draw can differ from the best action.
     pub fn is_stochastic(&self) -> bool {
-        !self.0.iter().all(|factor| matches!(factor, Factor::Values { .. } | Factor::Point { .. }))
+        !self
+            .0
+            .iter()
+            .all(|factor| matches!(factor, Factor::Values { .. } | Factor::Quantiles { .. } | Factor::Point { .. }))
     }
 
     /// The standard deviations that are the same in every state, which training changes.
@@ -187,15 +212,15 @@ impl Head {
             .flat_map(|factor| if let Factor::Gaussian { deviations } = factor { &mut deviations[..] } else { &mut [] })
     }
 
-    /// Makes the output of each choice that one row's [mask](Space::MASK) rules out −∞, so that it is never taken.
+    /// Makes the outputs of each choice that one row's [mask](Space::MASK) rules out −∞, so that it is never taken.
     pub(crate) fn rule_out(&self, mut mask: &[f32], mut output: &mut [f32]) {
         for factor in &self.0 {
             let own = output.split_off_mut(..factor.outputs()).unwrap_or_default();
             let flags = mask.split_off(..factor.choices().unwrap_or(0)).unwrap_or_default();
-            own.iter_mut()
+            own.chunks_exact_mut(factor.outputs_per_choice())
                 .zip(flags)
                 .filter(|(_, flag)| **flag == 0.0)
-                .for_each(|(output, _)| *output = f32::NEG_INFINITY);
+                .for_each(|(outputs, _)| outputs.fill(f32::NEG_INFINITY));
         }
     }
 
@@ -257,7 +282,8 @@ impl Head {
     /// Refuses a head that does not give members of `action` from rows of `outputs` values.
     pub(crate) fn validate(&self, action: &Space, outputs: usize) -> Result<()> {
         let shape = |factor: &Factor| (factor.choices(), factor.width());
-        let fits_space = self.0.iter().map(shape).eq(Self::greedy(action, false).0.iter().map(shape));
+        let fits_space = self.0.iter().map(shape).eq(Self::greedy(action, false).0.iter().map(shape))
+            && self.0.iter().all(|factor| factor.outputs_per_choice() > 0);
         // Outputs beyond a point's may hold a spread that the head does not know. Beyond choices they would be misread.
         let allows_more = matches!(self.0.last(), Some(Factor::Point { .. }));
         if fits_space && (outputs == self.outputs() || (allows_more && outputs > self.outputs())) {

@@ -68,6 +68,7 @@ fn each_factor_has_its_worked_best_action_and_spread() {
     for (space, factor, outputs, expected) in [
         (Space::Discrete(2), Factor::Categorical { choices: 2 }, &[0.0, 3_f32.ln()][..], [1.0, 0.75, 0.1875]),
         (Space::Discrete(2), Factor::Values { choices: 2 }, &[0.0, 0.1], [1.0, 1.0, 0.0]),
+        (Space::Discrete(2), Factor::Quantiles { choices: 2, quantiles: 2 }, &[5.0, -4.0, 0.0, 2.0], [1.0, 1.0, 0.0]),
         (line(), Factor::Point { width: 1, squashed: false }, &[3.0], [15.0, 15.0, 0.0]),
         (line(), Factor::Point { width: 1, squashed: true }, &[half], [10.0, 10.0, 0.0]),
         (line(), Factor::Gaussian { deviations: vec![0.1] }, &[0.2], [7.0, 7.0, 1.0]),

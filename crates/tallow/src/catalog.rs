@@ -47,7 +47,7 @@ const ANY: &str = "discrete, continuous, mixed";
 
 /// Every algorithm.
 pub const ALGORITHMS: &[AlgorithmEntry] = &[
-    AlgorithmEntry::of::<DqnSettings>("dqn", "discrete", "Deep Q-learning, with double and dueling forms"),
+    AlgorithmEntry::of::<DqnSettings>("dqn", "discrete", "Deep Q-learning, with double, dueling and quantile forms"),
     AlgorithmEntry {
         defaults: |spaces| to_table(&MunchausenSettings::for_spaces(spaces).soft()),
         ..AlgorithmEntry::of::<MunchausenSettings>("soft-dqn", "discrete", "DQN with entropy-regularised targets")

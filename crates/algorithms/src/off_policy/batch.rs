@@ -28,8 +28,11 @@ pub struct Batch {
 tallow_models::inputs!(Batch { obs, action, reward, discount, next_obs, weight, mask, next_mask });
 
 impl Batch {
-    /// `reward + discount · next_value`, through which no gradient flows.
+    /// `reward + discount · next_value`, through which no gradient flows. Each column of `next_value` gives one target.
     pub fn target(&self, next_value: &Tensor) -> Result<Tensor> {
+        if next_value.dims2()?.1 > 1 {
+            return Ok(next_value.detach().broadcast_mul(&self.discount)?.broadcast_add(&self.reward)?);
+        }
         Ok((&self.reward + (&self.discount * next_value.detach())?)?)
     }
 

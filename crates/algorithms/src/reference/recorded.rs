@@ -162,8 +162,16 @@ fn check_on_policy<L: on_policy::Learner + 'static, A: Algorithm<Agent = OnPolic
 
 #[test]
 fn dqn() {
-    for_each_case("dqn", 2, |name, case, settings: DqnSettings, mut setup| {
+    for_each_case("dqn", 4, |name, case, settings: DqnSettings, mut setup| {
         let dqn = Dqn::new(&settings, None, &mut setup).unwrap();
+        check_off_policy(name, case, &setup, [("online", dqn.online.clone()), ("target", dqn.target.clone())], dqn);
+    });
+}
+
+#[test]
+fn mdqn() {
+    for_each_case("mdqn", 1, |name, case, settings: MunchausenSettings, mut setup| {
+        let dqn = Dqn::new(&settings.dqn, Some(settings.backup().unwrap()), &mut setup).unwrap();
         check_off_policy(name, case, &setup, [("online", dqn.online.clone()), ("target", dqn.target.clone())], dqn);
     });
 }

@@ -1,10 +1,11 @@
 //! Values worked by hand.
 
 use tallow_core::mean_and_variance;
-use tallow_models::distribution::{Categorical, Choices};
+use tallow_models::distribution::Categorical;
 use tallow_models::{Network, Tensor, values};
 
 use super::{backends, load, logged};
+use crate::estimate::Estimate;
 use crate::off_policy::Batch;
 use crate::soft::Proposal;
 use crate::*;
@@ -37,7 +38,7 @@ fn munchausen_targets() {
                 &settings
                     .backup()
                     .unwrap()
-                    .td_target(&batch, |q| Ok(q.clone()), &Choices::new(&[2], &backend).unwrap())
+                    .td_target(&batch, |q| Ok(q.clone()), &Estimate::new(&Space::Discrete(2), None, &backend).unwrap())
                     .unwrap(),
             )
             .unwrap()[0];
@@ -119,7 +120,8 @@ fn td3_weighs_each_rows_error() {
 
 /// One transition with a reward of 1 and a discount of ½, whose action has indices of two and of three choices.
 ///
-/// Every network's outputs are `OUTPUTS`, whose highest in each group is ruled out before and after.
+/// Every network's outputs are `OUTPUTS`, whose highest in each group is ruled out before and after. Any
+/// quantiles lie evenly around those.
 fn masked_update<L: off_policy::Learner>(
     make: impl Fn(&mut Setup) -> Result<L>,
     networks: impl Fn(&L) -> Vec<Network>,
@@ -130,7 +132,10 @@ fn masked_update<L: off_policy::Learner>(
         let spaces = Spaces::new(Space::bounded(1, 0.0, 1.0), Space::MultiDiscrete(vec![2, 3])).masked();
         let mut learner = make(&mut Setup::for_spaces(&spaces, 1, 0).with_backend(backend.clone())).unwrap();
         for network in networks(&learner) {
-            load(&network, |name| if name.ends_with("bias") { OUTPUTS.into() } else { vec![0.0; 5] });
+            let count = network.architecture().outputs().next().unwrap() / OUTPUTS.len();
+            let spread = |mean| (0..count).map(move |index| mean + (2 * index + 1) as f32 - count as f32);
+            let biases: Vec<_> = OUTPUTS.into_iter().flat_map(spread).collect();
+            load(&network, |name| if name.ends_with("bias") { biases.clone() } else { vec![0.0; biases.len()] });
         }
         let mask = backend
             .mask(&models::Encoder::new(&spaces.obs, false), Obs::Floats(&[0.0, 1.0, 0.0, 1.0, 1.0, 0.0]))
@@ -150,8 +155,8 @@ fn no_illegal_choice_enters_a_target_or_an_entropy() {
     let close = |ours: f64, exact: f64| assert!((ours - exact).abs() < 1e-5, "{ours} against {exact}");
     let network = NetworkSettings::new(&[], Activation::Relu);
     let (both, log_sum) = (|dqn: &Dqn| vec![dqn.online.clone(), dqn.target.clone()], (2_f64.exp() + 3_f64.exp()).ln());
-    for double in [false, true] {
-        let settings = DqnSettings { network: network.clone(), double, ..Default::default() };
+    for (double, quantiles) in [(false, None), (true, None), (false, Some(2)), (true, Some(4))] {
+        let settings = DqnSettings { network: network.clone(), double, quantiles, ..Default::default() };
         masked_update(
             |setup| Dqn::new(&settings, None, setup),
             both,
@@ -161,15 +166,17 @@ fn no_illegal_choice_enters_a_target_or_an_entropy() {
         );
     }
 
-    let dqn = DqnSettings { network: network.clone(), ..Default::default() };
-    let settings = MunchausenSettings { dqn, temperature: 1.0, munchausen_scale: 0.5, munchausen_floor: -9.0 };
-    masked_update(
-        |setup| Dqn::new(&settings.dqn, Some(settings.backup()?), setup),
-        both,
-        |target, _| {
-            close(target.into(), 1.0 + 0.5 * (2.0 - log_sum) + 0.5 * (1.0 + log_sum));
-        },
-    );
+    for quantiles in [None, Some(2)] {
+        let dqn = DqnSettings { network: network.clone(), quantiles, ..Default::default() };
+        let settings = MunchausenSettings { dqn, temperature: 1.0, munchausen_scale: 0.5, munchausen_floor: -9.0 };
+        masked_update(
+            |setup| Dqn::new(&settings.dqn, Some(settings.backup()?), setup),
+            both,
+            |target, _| {
+                close(target.into(), 1.0 + 0.5 * (2.0 - log_sum) + 0.5 * (1.0 + log_sum));
+            },
+        );
+    }
 
     // With α = 1 and a policy that is the softmax of Q, the soft value is the same.
     let settings = SacSettings { network, initial_ent_coef: 1.0 + 1e-7, ..Default::default() };

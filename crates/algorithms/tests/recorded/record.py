@@ -13,6 +13,7 @@ import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from sb3_contrib.common.utils import quantile_huber_loss
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
@@ -21,6 +22,7 @@ from torch import nn
 from torch.nn import functional
 
 OBS, CHOICES, WIDTH, ROWS, HIDDEN, UPDATES = 3, 3, 2, 6, [5, 4], 3
+QUANTILES = 5
 COMMON = {"learning_rate": 0.01, "gamma": 0.9}
 
 
@@ -106,11 +108,16 @@ def off_policy(settings, discrete, weights, update, draws=0, weighted=True):
     return case | {"last": weights()}
 
 
-def sb3_off_policy(algorithm, settings, discrete, weights, tags, draws):
+def sb3_off_policy(algorithm, settings, discrete, weights, tags, draws, **policy_kwargs):
     model = algorithm(
-        "MlpPolicy", RandomWorld(discrete), policy_kwargs={"net_arch": HIDDEN}, seed=0, **settings, **COMMON
+        "MlpPolicy",
+        RandomWorld(discrete),
+        policy_kwargs={"net_arch": HIDDEN} | policy_kwargs,
+        seed=0,
+        **settings,
+        **COMMON,
     )
-    for name in ("q_net_target", "critic_target", "actor_target"):
+    for name in ("q_net_target", "quantile_net_target", "critic_target", "actor_target"):
         disturbed(getattr(model, name, nn.Identity()))
 
     if algorithm is sb3.SAC:
@@ -134,6 +141,26 @@ def sb3_dqn():
         return {"online": named(q=linears(model.q_net)), "target": named(q=linears(model.q_net_target))}
 
     return sb3_off_policy(sb3.DQN, {"max_grad_norm": 0.4}, True, weights, ["loss"], 0)
+
+
+def by_choice(layers):
+    """sb3-contrib gives every choice for each quantile in turn, and Tallow every quantile for each choice."""
+    last = copy.deepcopy(layers[-1])
+    for parameter in last.parameters():
+        parameter.data = parameter.data.unflatten(0, (QUANTILES, -1)).transpose(0, 1).flatten(0, 1)
+    return [*layers[:-1], last]
+
+
+def sb3_qr_dqn():
+    def weights(model):
+        networks = {"online": model.quantile_net, "target": model.quantile_net_target}
+        return {key: named(q=by_choice(linears(network))) for key, network in networks.items()}
+
+    case = sb3_off_policy(
+        sb3_contrib.QRDQN, {"max_grad_norm": 0.4, "batch_size": ROWS}, True, weights, ["loss"], 0, n_quantiles=QUANTILES
+    )
+    case["settings"] |= {"quantiles": QUANTILES, "optimizer_epsilon": 0.01 / ROWS}
+    return case
 
 
 def sb3_sac():
@@ -174,6 +201,11 @@ def adam(parameters):
     return torch.optim.Adam(parameters, COMMON["learning_rate"])
 
 
+def dueling_weights(online, target):
+    networks = {"online": online, "target": target}
+    return {key: named(advantage=linears(pair[0]), value=linears(pair[1])) for key, pair in networks.items()}
+
+
 def torch_double_dueling():
     online = nn.ModuleList([mlp(OBS, CHOICES), mlp(OBS, 1)])
     target, optimizer = disturbed(copy.deepcopy(online)), adam(online.parameters())
@@ -187,11 +219,34 @@ def torch_double_dueling():
         best = q(online, obs).topk(2).values
         return {"action_gap": (best[:, 0] - best[:, 1]).mean(), "loss": descend(optimizer, (weight * errors).mean())}
 
-    def weights():
-        networks = {"online": online, "target": target}
-        return {key: named(advantage=linears(pair[0]), value=linears(pair[1])) for key, pair in networks.items()}
+    return off_policy({"double": True, "dueling": True}, True, lambda: dueling_weights(online, target), update)
 
-    return off_policy({"double": True, "dueling": True}, True, weights, update)
+
+def torch_quantiles(munchausen):
+    """Dueling quantiles, with double or Munchausen targets, under sb3-contrib's loss for each row."""
+    online = nn.ModuleList([mlp(OBS, CHOICES * QUANTILES), mlp(OBS, QUANTILES)])
+    target, optimizer, rows = disturbed(copy.deepcopy(online)), adam(online.parameters()), torch.arange(ROWS)
+
+    def theta(network, obs):
+        advantage = network[0](obs).view(ROWS, CHOICES, QUANTILES)
+        return network[1](obs)[:, None] + advantage - advantage.mean(1, keepdim=True)
+
+    def update(obs, action, reward, discount, next_obs, weight):
+        ahead = theta(target, next_obs)
+        if munchausen:
+            log_policy, next_log_policy = [(each.mean(2) / 0.5).log_softmax(1) for each in (theta(target, obs), ahead)]
+            reward = reward + 0.9 * (0.5 * log_policy.gather(1, action)).clamp(-1, 0)
+            ahead = (next_log_policy.exp()[..., None] * (ahead - 0.5 * next_log_policy[..., None])).sum(1)
+        else:
+            ahead = ahead[rows, theta(online, next_obs).mean(2).argmax(1)]
+        y, taken = (reward + discount * ahead).detach(), theta(online, obs)[rows, action[:, 0]]
+        loss = sum(weight[row] * quantile_huber_loss(taken[row, None], y[row, None]) for row in rows) / ROWS
+        best = theta(online, obs).mean(2).topk(2).values
+        return {"action_gap": (best[:, 0] - best[:, 1]).mean(), "loss": descend(optimizer, loss)}
+
+    own = {"temperature": 0.5} if munchausen else {"double": True}
+    settings = own | {"dueling": True, "quantiles": QUANTILES}
+    return off_policy(settings, True, lambda: dueling_weights(online, target), update)
 
 
 def torch_sac(discrete, with_value, min_q=True):
@@ -380,6 +435,9 @@ def cases():
         ours, theirs = {"activation": name, "critic_net_arch": [3]}, {"net_arch": {"pi": HIDDEN, "vf": [3]}}
         clipped = ppo | {"clip_range_vf": 0.03}
         yield f"ppo {name}", sb3_on_policy(sb3.PPO, True, clipped, tags, ours, activation_fn=kind, **theirs)
+    yield "dqn quantiles", sb3_qr_dqn()
+    yield "dqn double dueling quantiles", torch_quantiles(munchausen=False)
+    yield "mdqn dueling quantiles", torch_quantiles(munchausen=True)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ pub struct Choices(Arc<Layout>);
 #[derive(Debug)]
 struct Layout {
     sizes: Vec<usize>,
-    /// The first column of each group, if there are several and the backend is not fused.
+    /// The first column of each group, if there are several.
     starts: Option<Tensor>,
     backend: Backend,
 }
@@ -33,7 +33,7 @@ impl Choices {
     /// Groups of these `sizes`.
     pub fn new(sizes: &[usize], backend: &Backend) -> Result<Self> {
         let starts = sizes.iter().scan(0, |end, &size| Some(std::mem::replace(end, *end + size as u32)));
-        let starts = (sizes.len() > 1 && !backend.is_fused()).then(|| Tensor::from_iter(starts, backend.device()));
+        let starts = (sizes.len() > 1).then(|| Tensor::from_iter(starts, backend.device()));
         Ok(Self(Arc::new(Layout { sizes: sizes.to_vec(), starts: starts.transpose()?, backend: backend.clone() })))
     }
 
@@ -49,11 +49,9 @@ impl Choices {
 
     /// The value of each row's `action`.
     pub fn select(&self, values: &Tensor, action: &Tensor) -> Result<Tensor> {
-        let (Layout { sizes, starts, backend }, rows) = (&*self.0, self.rows(values)?);
-        if let Some(starts) = starts {
-            return Ok(values.contiguous()?.gather(&action.broadcast_add(starts)?, 1)?.sum_keepdim(1)?);
-        } else if !backend.is_fused() {
-            return Ok(values.contiguous()?.gather(&action.contiguous()?, 1)?);
+        let (Layout { sizes, backend, .. }, rows) = (&*self.0, self.rows(values)?);
+        if !backend.is_fused() {
+            return Ok(self.gather(values, &self.columns(action)?)?);
         }
         let indices = view::<u32>(action)?;
         if indices.len() != rows * sizes.len()
@@ -72,6 +70,25 @@ impl Choices {
             indices.chunks_exact(sizes.len()).map(|action| action.iter().zip(sizes).map(&mut take).sum()).collect();
         drop(all);
         Ok(linearized([values], chosen, (rows, 1), [slopes])?)
+    }
+
+    /// As [`select`](Self::select), where each choice has several values: from `[rows, choices, n]` to `[rows, n]`.
+    pub fn select_each(&self, values: &Tensor, action: &Tensor) -> Result<Tensor> {
+        let (rows, width, count) = values.dims3()?;
+        check::length("a row of values", width, self.width())?;
+        let columns = self.columns(action)?.unsqueeze(2)?.broadcast_as((rows, self.sizes().len(), count))?;
+        Ok(self.gather(values, &columns)?.squeeze(1)?)
+    }
+
+    /// The column of each index of `action`.
+    fn columns(&self, action: &Tensor) -> candle_core::Result<Tensor> {
+        self.0.starts.as_ref().map_or_else(|| Ok(action.clone()), |starts| action.broadcast_add(starts))
+    }
+
+    /// The sum over these `columns`.
+    fn gather(&self, values: &Tensor, columns: &Tensor) -> candle_core::Result<Tensor> {
+        let chosen = values.contiguous()?.gather(&columns.contiguous()?, 1)?;
+        if self.sizes().len() > 1 { chosen.sum_keepdim(1) } else { Ok(chosen) }
     }
 
     /// The legal action with the highest value.

@@ -3,7 +3,7 @@
 use tallow_core::{Form, Result, Space, Spaces};
 
 use super::proto::{Attribute, DataType, Graph};
-use crate::Head;
+use crate::{Factor, Head};
 
 /// Declares an output for each part of the action and, if it has any choices, their `scores`.
 pub fn decode(graph: &mut Graph, spaces: &Spaces, head: &Head, output: &str, mask: Option<&str>) -> Result<()> {
@@ -37,11 +37,20 @@ fn best(graph: &mut Graph, head: &Head, output: &str, mask: Option<&str>) -> (St
         let (factor, outputs) = (&equal[0], equal.len() * equal[0].outputs());
         if let Some(choices) = factor.choices() {
             let mut own = graph.columns(output, start..start + outputs);
+            let flags = equal.len() * choices;
+            if let Factor::Quantiles { quantiles, .. } = *factor {
+                own = graph.reshape(&own, &[flags, quantiles]);
+                own = graph.node(
+                    "ReduceMean",
+                    &[&own],
+                    [Attribute::integers("axes", &[2]), Attribute::integer("keepdims", 0)],
+                );
+            }
             if let Some(mask) = mask {
                 let (legal, lowest) =
-                    (graph.columns(mask, mask_start..mask_start + outputs), graph.floats(&[f32::MIN], &[1]));
+                    (graph.columns(mask, mask_start..mask_start + flags), graph.floats(&[f32::MIN], &[1]));
                 own = graph.node("Where", &[&legal, &own, &lowest], []);
-                mask_start += outputs;
+                mask_start += flags;
             }
             let groups = graph.reshape(&own, &[equal.len(), choices]);
             let indices =
