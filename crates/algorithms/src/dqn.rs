@@ -9,6 +9,7 @@ use tallow_core::{Archive, Metrics, Obs, Persist, Progress, Space, Spaces, check
 use tallow_models::distribution::Choices;
 use tallow_models::{Activation, Head, Init, Network, Optimizer, Result, Rule, Tensor, values};
 
+use crate::epsilon::Epsilon;
 use crate::estimate::Estimate;
 use crate::munchausen::SoftBackup;
 use crate::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
@@ -86,6 +87,7 @@ impl Algorithm for DqnSettings {
 pub struct Dqn {
     settings: DqnSettings,
     soft: Option<SoftBackup>,
+    epsilon: Epsilon,
     estimate: Estimate,
     pub(crate) online: Network,
     pub(crate) target: Network,
@@ -96,9 +98,11 @@ impl Dqn {
     pub(crate) fn new(settings: &DqnSettings, soft: Option<SoftBackup>, setup: &mut Setup) -> Result<Self> {
         setup.require_discrete("DQN")?;
         check::nonzero("target_update_interval", settings.target_update_interval)?;
-        check::fraction("exploration_fraction", settings.exploration_fraction)?;
-        check::fraction("exploration_initial_eps", settings.exploration_initial_eps)?;
-        check::fraction("exploration_final_eps", settings.exploration_final_eps)?;
+        let epsilon = Epsilon::new(
+            settings.exploration_initial_eps,
+            settings.exploration_final_eps,
+            settings.exploration_fraction,
+        )?;
         check::positive("optimizer_epsilon", settings.optimizer_epsilon)?;
         let estimate = Estimate::new(&setup.spaces.action, settings.quantiles, &setup.backend)?;
         let (each, all) = (estimate.width(), estimate.width() * estimate.choices.width());
@@ -106,7 +110,7 @@ impl Dqn {
         let online = setup.network(settings.network.architecture(&setup.spaces.obs, 0, heads)?, &Init::Uniform)?;
         let optimizer = Optimizer::new([&online], Rule::adam(settings.optimizer_epsilon), &setup.backend)?
             .clipped(settings.max_grad_norm)?;
-        Ok(Self { settings: settings.clone(), soft, estimate, target: online.deep_copy()?, online, optimizer })
+        Ok(Self { settings: settings.clone(), soft, epsilon, estimate, target: online.deep_copy()?, online, optimizer })
     }
 
     /// Q(s, ·) by the online network, for encoded observations.
@@ -170,13 +174,7 @@ impl Learner for Dqn {
     }
 
     fn exploration_rate(&self, progress: Progress) -> f64 {
-        let DqnSettings { exploration_fraction, exploration_initial_eps: first, exploration_final_eps: last, .. } =
-            self.settings;
-        if progress.fraction() >= exploration_fraction {
-            last
-        } else {
-            first + (last - first) * progress.fraction() / exploration_fraction
-        }
+        self.epsilon.at(progress)
     }
 
     fn trainables(&self) -> Trainables {

@@ -3,6 +3,7 @@
 mod a2c;
 mod algorithm;
 mod dqn;
+mod epsilon;
 mod estimate;
 mod memory;
 mod munchausen;
@@ -11,6 +12,7 @@ pub mod off_policy;
 pub mod on_policy;
 mod player;
 mod ppo;
+mod pqn;
 #[cfg(test)]
 mod reference;
 mod reinforce;
@@ -29,6 +31,7 @@ pub use dqn::{Dqn, DqnSettings};
 pub use munchausen::MunchausenSettings;
 pub use network::NetworkSettings;
 pub use ppo::{Ppo, PpoSettings};
+pub use pqn::{Pqn, PqnSettings};
 pub use reinforce::{Reinforce, ReinforceSettings};
 pub use sac::{Sac, SacSettings};
 pub use sac_v::{SacV, SacVSettings};

@@ -9,12 +9,9 @@ use tallow_models::{Backend, Result, Tensor, values};
 
 use crate::on_policy::{
     ActorCriticSettings, Collector, Estimates, Experience, Learner, Model, OnPolicy, OnPolicySettings, Rows, Terms,
-    standardize,
+    pick, standardize,
 };
 use crate::{Algorithm, Context, Setup};
-
-/// The rollout is first evaluated in parts of this many rows, which stay in cache.
-const EVALUATION_ROWS: usize = 512;
 
 /// The settings of PPO. Its chains are `actor` and `critic`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -169,9 +166,9 @@ impl<'a> Rollout<'a> {
         settings: &PpoSettings,
         context: &mut Context<'_>,
     ) -> Result<Self> {
-        let (rows, mut old_log_probs, mut old_values) = (experience.reward.len(), Vec::new(), Vec::new());
-        for start in (0..rows).step_by(EVALUATION_ROWS) {
-            let part = experience.rows.pick(|matrix| matrix.narrow(0, start, EVALUATION_ROWS.min(rows - start)))?;
+        let (mut old_log_probs, mut old_values) = (Vec::new(), Vec::new());
+        for part in experience.rows.parts()? {
+            let part = part?;
             let [output, value] = model.network.forward_detached(&part.obs, None)?;
             old_log_probs.extend(values(&model.distribution(&output, &part)?.log_prob(&part.action)?)?);
             old_values.extend(values(&value)?);
@@ -190,11 +187,10 @@ impl<'a> Rollout<'a> {
 
     /// The rows in this `order`, `size` at a time.
     fn minibatches(&self, order: &[u32], size: usize) -> Result<impl Iterator<Item = Result<Minibatch>>> {
-        let all_ids = Tensor::new(order, self.backend.device())?;
-        Ok(order.chunks(size).enumerate().map(move |(index, rows)| {
+        Ok(self.experience.rows.minibatches(order, size)?.map(|minibatch| {
+            let (rows, picked) = minibatch?;
             let [old_log_probs, mut advantages, returns] =
-                [&self.old_log_probs, &self.estimates.advantages, &self.estimates.returns]
-                    .map(|all| rows.iter().map(|&row| all[row as usize]).collect::<Vec<_>>());
+                [&self.old_log_probs, &self.estimates.advantages, &self.estimates.returns].map(|all| pick(all, rows));
             if self.normalize_advantage {
                 standardize(&mut advantages);
             }
@@ -206,9 +202,7 @@ impl<'a> Rollout<'a> {
                 self.backend.matrices(rows.len(), [&low[..], &high])
             };
             let value_bounds = self.clip_range_vf.map(bounds).transpose()?;
-            let ids = all_ids.narrow(0, index * size, rows.len())?;
-            let rows = self.experience.rows.pick(|matrix| matrix.index_select(&ids, 0))?;
-            Ok(Minibatch { rows, old_log_prob, advantage, target, epsilon, value_bounds })
+            Ok(Minibatch { rows: picked, old_log_prob, advantage, target, epsilon, value_bounds })
         }))
     }
 

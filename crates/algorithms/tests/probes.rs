@@ -20,7 +20,12 @@ fn settings<A: Algorithm>(changes: &[Value]) -> A {
 fn is_a_setting(key: &str) -> bool {
     let off_policy =
         [json!(MunchausenSettings::default()), json!(SacVSettings::default()), json!(Td3Settings::default())];
-    let on_policy = [json!(ReinforceSettings::default()), json!(A2cSettings::default()), json!(PpoSettings::default())];
+    let on_policy = [
+        json!(ReinforceSettings::default()),
+        json!(A2cSettings::default()),
+        json!(PpoSettings::default()),
+        json!(PqnSettings::default()),
+    ];
     off_policy.iter().chain(&on_policy).any(|settings| settings.get(key).is_some())
 }
 
@@ -83,6 +88,7 @@ fn every_algorithm_learns_an_action_that_depends_on_the_observation() {
         [json!({"quantiles": 8, "dueling": true, "layer_norm": true, "replay": "rank", "n_steps": 2, "train_freq": 1})];
     learns_to_match::<DqnSettings>(&quantiles, 1_000, None);
     learns_to_match::<MunchausenSettings>(&quantiles, 1_000, None);
+    learns_to_match::<PqnSettings>(&on, 8_000, None);
     learns_to_match::<Td3Settings>(
         &off.clone().map(|mut variant| {
             variant["learning_rate"] = 0.003.into();
@@ -189,6 +195,10 @@ fn a_time_limit_is_not_an_end() {
         train::<SacSettings, _>(&changes, || Mislabelled(Probe::endless()), 4_000).1.get("train/mean_q").unwrap();
     assert!((faulty - 3.6).abs() < 0.2, "{faulty}");
 
+    let changes = [json!({"n_steps": 4, "learning_rate": "lin_0.02", "exploration_final_eps": 1.0})];
+    let learned = train::<PqnSettings, _>(&changes, Probe::endless, 12_000).1.get("train/mean_q").unwrap();
+    assert!((learned - 10.0).abs() < 0.2, "{learned}");
+
     // Only a value of 10 leaves no error; under the fault, returns vary and some error always remains.
     for changes in [json!({"n_steps": 16}), json!({"n_steps": 16, "return_steps": 3})] {
         let changes = [changes, json!({"learning_rate": "lin_0.02", "ortho_init": false})];
@@ -266,10 +276,28 @@ fn degenerate_batches_stay_finite() {
                 train::<A2cSettings, _>(changes, make, 200).0.updates(),
                 train::<PpoSettings, _>(changes, make, 200).0.updates(),
                 train::<SacSettings, _>(changes, make, 200).0.updates(),
+                train::<PqnSettings, _>(changes, Probe::constant, 200).0.updates(),
             ];
             assert!(updates.iter().all(|&count| count >= 50), "{updates:?}");
         }
     }
+}
+
+#[test]
+fn pqn_learns_nothing_from_a_step_that_is_no_transition() {
+    let [first, second] = [0.0, 1.0].map(|action_in_void| {
+        let settings: PqnSettings = settings(&[json!({"n_steps": 1})]);
+        let build = || settings.build(Setup::for_spaces(&Probe::bandit().spaces(), 1, 0)).unwrap();
+        let (mut agent, mut action) = (build(), [f32::NAN]);
+        while action != [action_in_void] {
+            agent.explore(Obs::Floats(&[1.0]), Progress::start(9), &mut action).unwrap();
+        }
+        let mut steps = Steps::new(&[1.0], &action, &[5.0], &[1.0], &[Status::Terminated]);
+        steps.void = &[0];
+        agent.learn(&steps, Progress::start(9)).unwrap();
+        agent.updates() > 0 && agent.parameters().unwrap() == build().parameters().unwrap()
+    });
+    assert!(first && second);
 }
 
 #[test]

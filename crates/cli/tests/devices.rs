@@ -67,6 +67,7 @@ fn each_algorithm_learns_and_its_files_move_between_devices() {
     let continuous = || Probe::matching().continuous(-2.0, 2.0);
     learns::<DqnSettings, _>(Probe::matching, 4_000, 0.99);
     learns::<MunchausenSettings, _>(Probe::matching, 4_000, 0.99);
+    learns::<PqnSettings, _>(Probe::matching, 8_000, 0.99);
     learns::<SacSettings, _>(Probe::matching, 4_000, 0.99);
     learns::<SacSettings, _>(continuous, 6_000, 0.95);
     learns::<SacVSettings, _>(continuous, 6_000, 0.95);
@@ -85,6 +86,7 @@ fn a_convolutional_policy_learns() {
 fn masked_actions_with_several_parts_are_learned_from_a_dictionary() {
     learns::<DqnSettings, _>(Quiz::default, 4_000, 0.95);
     learns_with::<DqnSettings, _>(json!({"quantiles": 4, "layer_norm": true}), Quiz::default, 4_000, 0.95);
+    learns::<PqnSettings, _>(Quiz::default, 16_000, 0.95);
     learns::<SacSettings, _>(Quiz::default, 4_000, 0.95);
     learns::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, 20_000, 0.95);
 }
@@ -147,6 +149,9 @@ fn replayed_updates_equal_eager_ones() {
     assert_replays_exactly::<A2cSettings, _>(continuous, a2c());
     assert_replays_exactly::<PpoSettings, _>(Catch::default, ppo());
     assert_replays_exactly::<PpoSettings, _>(continuous, ppo());
+    let pqn = || json!({"learning_rate": "lin_0.02", "n_steps": 5, "batch_size": 4});
+    assert_replays_exactly::<PqnSettings, _>(Catch::default, pqn());
+    assert_replays_exactly::<PqnSettings, _>(Quiz::default, pqn());
     let mut clipped = ppo();
     clipped["clip_range_vf"] = "lin_0.01".into();
     assert_replays_exactly::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, clipped);

@@ -17,6 +17,7 @@ fn jobs() -> Vec<(Job, bool)> {
         ("mdqn", format!("{off_policy}\n{dqn}\ntemperature = 0.01")),
         ("sac", format!("{off_policy}\n{sac}\nn_steps = 2\nnet_arch = {{pi = [16], qf = [32]}}")),
         ("sac-v", format!("{off_policy}\nent_coef = 0.02\nlayer_norm = true")),
+        ("pqn", "steps = 30_000\nn_steps = 25\nbatch_size = 32".into()),
         ("reinforce", "steps = 60_000\nbatch_size = 64".into()),
         ("a2c", "steps = 60_000\nnormalize = true\nnormalize_advantage = true\nn_steps = 16".into()),
         ("ppo", "steps = 30_000\nn_steps = 50\nn_epochs = 3\nactivation = 'silu'".into()),
@@ -25,7 +26,7 @@ fn jobs() -> Vec<(Job, bool)> {
         let job =
             Job::new(algorithm, "Quiz").preset("none").set("n_envs", 4).set("gamma", 0.3).set("learning_rate", 2e-3);
         let job = job.set("net_arch", [32]).set("features_dim", 16).config(settings.parse().unwrap()).unwrap();
-        (job, !settings.contains("learning_starts"))
+        (job, ["reinforce", "a2c", "ppo"].contains(&algorithm))
     };
     all.map(job).into()
 }
@@ -83,7 +84,7 @@ fn an_algorithm_that_does_not_fit_names_those_that_do() {
     let refusal = |algorithm, is_mixed| {
         prepare(&Job::new(algorithm, "Quiz"), &Quiz { is_mixed, ..Quiz::default() }).unwrap_err().to_string()
     };
-    for algorithm in ["dqn", "mdqn", "sac", "sac-v", "td3"] {
+    for algorithm in ["dqn", "mdqn", "pqn", "sac", "sac-v", "td3"] {
         assert!(refusal(algorithm, true).ends_with("try ppo, a2c or reinforce"), "{algorithm}");
     }
     assert!(refusal("td3", false).ends_with("are multi-discrete([3, 3]); try dqn, ppo or sac"));

@@ -12,6 +12,9 @@ use crate::gradient::{self, Slot};
 use crate::host::{assign, flatten, modify, scatter, view};
 use crate::{Backend, Result, Trainable, persist_tensor};
 
+const BETA1: f64 = 0.9;
+const BETA2: f64 = 0.999;
+
 /// How a gradient becomes a step.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
@@ -22,6 +25,11 @@ pub enum Rule {
         beta1: f64,
         /// The decay of its running mean square.
         beta2: f64,
+        /// Added to the root of the mean square.
+        epsilon: f64,
+    },
+    /// Rectified Adam (Liu et al. 2020), which needs no warm-up. Its decays are 0.9 and 0.999.
+    Radam {
         /// Added to the root of the mean square.
         epsilon: f64,
     },
@@ -44,7 +52,7 @@ pub enum Rule {
 impl Rule {
     /// Adam with the usual decays, 0.9 and 0.999.
     pub fn adam(epsilon: f64) -> Self {
-        Self::Adam { beta1: 0.9, beta2: 0.999, epsilon }
+        Self::Adam { beta1: BETA1, beta2: BETA2, epsilon }
     }
 
     /// The coefficients of step number `step`, counted from 1.
@@ -66,8 +74,25 @@ impl Rule {
                 let step_size = learning_rate * root / (1.0 - beta1.powf(step as f64));
                 AdaptiveStep { mean_decay: beta1, step_size, ..plain(beta2, 0.0, epsilon * root) }
             }
+            Self::Radam { epsilon } => {
+                let (scale, epsilon) = match rectification(BETA2, step) {
+                    Some(factor) => (factor * (1.0 - BETA2.powf(step as f64)).sqrt(), epsilon),
+                    // Until then the step is the mean gradient alone: this ε drowns the mean square, and cancels.
+                    None => (2_f64.powi(60), 2_f64.powi(60)),
+                };
+                let step_size = learning_rate * scale / (1.0 - BETA1.powf(step as f64));
+                AdaptiveStep { mean_decay: BETA1, step_size, ..plain(BETA2, 0.0, epsilon) }
+            }
         }
     }
+}
+
+/// RAdam's factor on a step, once the mean square rests on over five effective samples ρ.
+fn rectification(decay: f64, step: u64) -> Option<f64> {
+    let (limit, power) = (2.0 / (1.0 - decay) - 1.0, decay.powf(step as f64));
+    let samples = limit - 2.0 * step as f64 * power / (1.0 - power);
+    let precision = |rho: f64| (rho - 4.0) * (rho - 2.0) / rho;
+    (samples > 5.0).then(|| (precision(samples) / precision(limit)).sqrt())
 }
 
 /// An optimizer's count of steps, which a replayed graph advances too.
@@ -238,6 +263,7 @@ impl Persist for Optimizer {
         // The moments mean nothing under another rule, nor the weights in other layers.
         let rule = match self.clock.rule {
             Rule::Adam { .. } => "adam",
+            Rule::Radam { .. } => "radam",
             Rule::Rmsprop { .. } => "rmsprop",
             Rule::RmspropTf { .. } => "rmsprop_tf",
         };

@@ -61,6 +61,11 @@ impl Rollout {
         &self.reward
     }
 
+    /// The rows that are no transitions, from which nothing should be learned.
+    pub fn void(&self) -> &[usize] {
+        &self.void
+    }
+
     /// The successors that are no row's observation: those of earlier truncated rows, then every lane's last.
     pub fn final_obs(&self) -> Obs<'_> {
         self.final_obs.view()

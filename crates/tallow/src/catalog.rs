@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use tallow_algorithms::{
-    A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, ReinforceSettings, SacSettings, SacVSettings,
-    Setup, Td3Settings, Tunable,
+    A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, PqnSettings, ReinforceSettings, SacSettings,
+    SacVSettings, Setup, Td3Settings, Tunable,
 };
 use tallow_core::{Result, Spaces, check};
 use tallow_runner::RunSettings;
@@ -53,6 +53,11 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
         ..AlgorithmEntry::of::<MunchausenSettings>("soft-dqn", "discrete", "DQN with entropy-regularised targets")
     },
     AlgorithmEntry::of::<MunchausenSettings>("mdqn", "discrete", "Munchausen DQN"),
+    AlgorithmEntry::of::<PqnSettings>(
+        "pqn",
+        "discrete",
+        "Q(λ) on parallel environments, with no buffer or target network",
+    ),
     AlgorithmEntry::of::<ReinforceSettings>("reinforce", ANY, "Monte Carlo policy gradient"),
     AlgorithmEntry::of::<A2cSettings>("a2c", ANY, "Advantage actor-critic"),
     AlgorithmEntry::of::<PpoSettings>("ppo", ANY, "Proximal policy optimisation"),

@@ -95,6 +95,11 @@ impl Collector {
         }
     }
 
+    /// The rows that are no transitions.
+    pub fn void(&self) -> &[usize] {
+        if let Self::Rollout { rollout, .. } = self { rollout.void() } else { &[] }
+    }
+
     /// The most steps whose rewards one row sums.
     pub fn horizon(&self) -> usize {
         if let Self::Returns { horizon, .. } = self { *horizon } else { 1 }

@@ -5,6 +5,9 @@ use super::Collector;
 use crate::Context;
 use crate::player::{Player, action_tensor};
 
+/// A whole rollout is evaluated in parts of this many rows, which stay in cache.
+const PART_ROWS: usize = 512;
+
 /// What was seen and done in some steps.
 #[derive(Clone)]
 pub(crate) struct Rows {
@@ -25,6 +28,27 @@ impl Rows {
             action: pick(&self.action)?,
         })
     }
+
+    /// All rows in order, a few hundred at a time.
+    pub fn parts(&self) -> Result<impl Iterator<Item = Result<Self>>> {
+        let rows = self.obs.dim(0)?;
+        Ok((0..rows)
+            .step_by(PART_ROWS)
+            .map(move |start| self.pick(|matrix| matrix.narrow(0, start, PART_ROWS.min(rows - start)))))
+    }
+
+    /// The rows in this `order`, `size` at a time, each with their numbers.
+    pub fn minibatches<'a>(
+        &self,
+        order: &'a [u32],
+        size: usize,
+    ) -> Result<impl Iterator<Item = Result<(&'a [u32], Self)>>> {
+        let all_ids = Tensor::new(order, self.obs.device())?;
+        Ok(order.chunks(size).enumerate().map(move |(index, rows)| {
+            let ids = all_ids.narrow(0, index * size, rows.len())?;
+            Ok((rows, self.pick(|matrix| matrix.index_select(&ids, 0))?))
+        }))
+    }
 }
 
 /// The data of one update, played by the current policy.
@@ -32,7 +56,8 @@ pub struct Experience<'a> {
     pub(crate) rows: Rows,
     pub(crate) reward: Vec<f32>,
     pub(crate) final_obs: Tensor,
-    collector: &'a Collector,
+    pub(crate) final_mask: Option<Tensor>,
+    pub(crate) collector: &'a Collector,
 }
 
 /// What a critic's estimates make of an [`Experience`].
@@ -52,6 +77,7 @@ impl<'a> Experience<'a> {
             rows: Rows { obs: player.encode(obs)?, mask: player.mask(obs)?, action },
             reward,
             final_obs: player.encode(final_obs)?,
+            final_mask: player.mask(final_obs)?,
             collector,
         })
     }
@@ -80,6 +106,11 @@ impl<'a> Experience<'a> {
         })?;
         Ok(Estimates { advantages, returns })
     }
+}
+
+/// The values of these rows.
+pub(crate) fn pick(values: &[f32], rows: &[u32]) -> Vec<f32> {
+    rows.iter().map(|&row| values[row as usize]).collect()
 }
 
 /// (A − mean) / (sample deviation + 1e-8). A single advantage is left as it is.

@@ -1,4 +1,4 @@
-//! What REINFORCE, A2C and PPO share: collecting experience, the policy's distribution, and diagnostics.
+//! What REINFORCE, A2C, PPO and PQN share: collecting experience, the policy's distribution, and diagnostics.
 
 mod collector;
 mod distribution;
@@ -7,28 +7,39 @@ mod model;
 mod settings;
 mod state;
 
-use tallow_core::{Agent, Metrics, Obs, Policy, Progress, Schedule, Steps};
+use tallow_core::{Agent, Metrics, Obs, Policy, Progress, Schedule, Steps, check};
 use tallow_models::{Result, Tensor};
 
 pub(crate) use self::collector::Collector;
-pub(crate) use self::experience::{Estimates, Experience, Rows, standardize};
+pub(crate) use self::experience::{Estimates, Experience, Rows, pick, standardize};
 pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
 use crate::player::Player;
-use crate::{Context, Setup};
+use crate::{Context, NetworkSettings, Setup};
 
 /// The logged KL is measured on at most this many rows, spread evenly.
 const KL_ROWS: usize = 256;
 
 mod sealed {
-    use tallow_core::Persist;
+    use tallow_core::{Persist, Progress, Rng};
+    use tallow_models::tallow_policy::Row;
 
     use super::{Context, Experience, Model, Result};
 
     /// The part of an on-policy algorithm that is its own.
     pub trait Learner: Persist + Send {
         fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()>;
+
+        /// Chooses one lane's action: by default, with a draw.
+        fn explore(&self, row: Row<'_>, _progress: Progress, rng: &mut Rng, action: &mut [f32]) {
+            row.head.draw(row.output, rng, action);
+        }
+
+        /// The chance of a random choice at this point.
+        fn exploration_rate(&self, _progress: Progress) -> f64 {
+            0.0
+        }
 
         /// As [`Tunable::adjust`](crate::Tunable::adjust).
         fn adjust(&mut self, _key: &str, _value: f64) -> bool {
@@ -51,8 +62,9 @@ pub struct OnPolicy<L> {
 tallow_core::brief_debug!(OnPolicy<L>, |this| policy: this.player.policy);
 
 impl<L: Learner> OnPolicy<L> {
+    /// An agent that climbs a policy gradient.
     pub(crate) fn new(
-        mut setup: Setup,
+        setup: Setup,
         settings: &OnPolicySettings,
         critic: Option<&ActorCriticSettings>,
         learner: L,
@@ -60,13 +72,25 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), ActorCriticSettings::validate)?;
-        setup.plan_input(&settings.network)?;
-        let collector = make_collector(&mut setup)?;
-        let model = Model::new(settings, critic, &mut setup)?;
+        Self::from_parts(setup, &settings.network, settings.learning_rate, settings.gamma, |setup| {
+            Ok((make_collector(setup)?, Model::new(settings, critic, setup)?, learner))
+        })
+    }
+
+    pub(crate) fn from_parts(
+        mut setup: Setup,
+        network: &NetworkSettings,
+        learning_rate: Schedule,
+        gamma: f64,
+        make_parts: impl FnOnce(&mut Setup) -> Result<(Collector, Model, L)>,
+    ) -> Result<Self> {
+        check::positive("learning_rate", learning_rate.initial())?;
+        check::fraction("gamma", gamma)?;
+        setup.plan_input(network)?;
+        let (collector, model, learner) = make_parts(&mut setup)?;
         setup.check_modules()?;
-        let player =
-            Player::new(&setup, &model.network, model.head.clone(), settings.network.normalize, settings.gamma)?;
-        Ok(Self { learner, model, learning_rate: settings.learning_rate, player, collector })
+        let player = Player::new(&setup, &model.network, model.head.clone(), network.normalize, gamma)?;
+        Ok(Self { learner, model, learning_rate, player, collector })
     }
 
     fn train(&mut self, mut progress: Progress) -> Result<()> {
@@ -84,7 +108,7 @@ impl<L: Learner> OnPolicy<L> {
         progress.previous_steps = progress.previous_steps.min(progress.env_steps.saturating_sub(self.collector.span()));
         let (learning_rate, normal) = (self.learning_rate.at(progress), &mut || exploration.normal());
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
-        let sample = logged.then(|| spread(&experience.rows)).transpose()?;
+        let sample = (logged && self.model.head.is_stochastic()).then(|| spread(&experience.rows)).transpose()?;
         let snapshot = |model: &Model, rows: &Rows| {
             model.network.forward_detached(&rows.obs, None).and_then(|[output]| model.distribution(&output, rows))
         };
@@ -95,8 +119,8 @@ impl<L: Learner> OnPolicy<L> {
 
         if let Some((rows, before)) = sample.zip(before) {
             context.log("train/kl", &before.divergence(&snapshot(&self.model, &rows)?)?)?;
-            context.log_with("train/learning_rate", || Ok(learning_rate))?;
         }
+        context.log_with("train/learning_rate", || Ok(learning_rate))?;
         if !is_first {
             policy.encoder.observe(obs);
         }
@@ -116,8 +140,8 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
         &mut self.player.policy
     }
 
-    fn explore(&mut self, obs: Obs<'_>, _: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
-        self.player.act(obs, actions, |row, rng, action| row.head.draw(row.output, rng, action))
+    fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
+        self.player.act(obs, actions, |row, rng, action| self.learner.explore(row, progress, rng, action))
     }
 
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {

@@ -17,7 +17,7 @@ pub struct Model {
     pub(crate) head: Head,
     family: Family,
     pub(crate) log_std: Option<Var>,
-    optimizer: Optimizer,
+    pub(crate) optimizer: Optimizer,
     pub(super) ent_coef: f64,
     pub(super) vf_coef: f64,
     /// The input and the outputs of the latest pass since the last step.
@@ -67,14 +67,20 @@ impl Model {
         let network = setup.network(shape.finish(architecture), &init)?;
         let parts = [Trainable::from(&network)].into_iter().chain(log_std.as_ref().map(Trainable::from));
         let optimizer = Optimizer::new(parts, settings.rule(), &setup.backend)?.clipped(settings.max_grad_norm)?;
+        let vf_coef = critic.map_or(0.0, |critic| critic.vf_coef);
+        Ok(Self { log_std, ent_coef: settings.ent_coef, vf_coef, ..Self::around(network, head, optimizer)? })
+    }
+
+    /// A model that is `network` alone.
+    pub(crate) fn around(network: Network, head: Head, optimizer: Optimizer) -> Result<Self> {
         Ok(Self {
+            family: Family::new(&head, network.backend())?,
             network,
-            family: Family::new(&head, &setup.backend)?,
             head,
-            log_std,
+            log_std: None,
             optimizer,
-            ent_coef: settings.ent_coef,
-            vf_coef: critic.map_or(0.0, |critic| critic.vf_coef),
+            ent_coef: 0.0,
+            vf_coef: 0.0,
             latest_pass: RefCell::default(),
         })
     }

@@ -51,8 +51,6 @@ impl Default for OnPolicySettings {
 
 impl OnPolicySettings {
     pub(super) fn validate(&self) -> Result<()> {
-        check::positive("learning_rate", self.learning_rate.initial())?;
-        check::fraction("gamma", self.gamma)?;
         check::non_negative("ent_coef", self.ent_coef)?;
         check::positive("optimizer_epsilon", self.optimizer_epsilon)?;
         check::require("log_std_init", self.log_std_init, self.log_std_init.abs() <= 20.0, "between -20 and 20")

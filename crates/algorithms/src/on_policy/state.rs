@@ -1,6 +1,6 @@
 //! An on-policy agent's state, as a whole and in parts.
 
-use tallow_core::{Archive, Persist, Result};
+use tallow_core::{Archive, Persist, Progress, Result};
 use tallow_models::Interrupt;
 
 use super::{Learner, OnPolicy};
@@ -26,7 +26,7 @@ impl<L: Learner + 'static> Tunable for OnPolicy<L> {
     fn adjust(&mut self, key: &str, value: f64) -> bool {
         match key {
             "learning_rate" => self.learning_rate = value.into(),
-            "ent_coef" | "vf_coef" => {
+            "ent_coef" | "vf_coef" if self.model.head.is_stochastic() => {
                 *(if key == "ent_coef" { &mut self.model.ent_coef } else { &mut self.model.vf_coef }) = value;
                 // The loss has changed, so whatever the backend remembers of it no longer holds.
                 self.player.backend = self.player.backend.for_agent();
@@ -34,6 +34,10 @@ impl<L: Learner + 'static> Tunable for OnPolicy<L> {
             _ => return self.learner.adjust(key, value),
         }
         true
+    }
+
+    fn exploration_rate(&self, progress: Progress) -> f64 {
+        self.learner.exploration_rate(progress)
     }
 
     fn parameters(&self) -> Result<Parameters> {

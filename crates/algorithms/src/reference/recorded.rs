@@ -233,6 +233,11 @@ fn ppo() {
 }
 
 #[test]
+fn pqn() {
+    for_each_case("pqn", 1, check_on_policy::<_, PqnSettings>);
+}
+
+#[test]
 fn a_dictionary_with_an_image_is_read_as_by_a_multi_input_policy() {
     #[derive(Deserialize)]
     struct Recorded {

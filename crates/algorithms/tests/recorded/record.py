@@ -24,6 +24,11 @@ from torch.nn import functional
 OBS, CHOICES, WIDTH, ROWS, HIDDEN, UPDATES = 3, 3, 2, 6, [5, 4], 3
 QUANTILES = 5
 COMMON = {"learning_rate": 0.01, "gamma": 0.9}
+VECTOR = {"continuous": {"low": ["-9"] * OBS, "high": ["9"] * OBS}}
+MASKED_SPACES = {
+    "obs": {"dict": [["obs", VECTOR], ["action_mask", {"multi_binary": 7}]]},
+    "action": {"multi_discrete": [3, 4]},
+}
 
 
 class RandomWorld(gym.Env):
@@ -363,9 +368,7 @@ def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwarg
         "last": weights(),
     }
     if is_masked:
-        vector = {"continuous": {"low": ["-9"] * OBS, "high": ["9"] * OBS}}
-        parts = [["obs", vector], ["action_mask", {"multi_binary": 7}]]
-        case["spaces"] = {"obs": {"dict": parts}, "action": {"multi_discrete": [3, 4]}}
+        case["spaces"] = MASKED_SPACES
     return case | {"log_std": [] if discrete else flat(policy.log_std)}
 
 
@@ -409,6 +412,67 @@ def torch_reinforce(discrete):
     return {"settings": settings, "discrete": discrete, "initial": initial, "steps": steps, "logs": logs, "last": last}
 
 
+def torch_pqn():
+    """The paper's returns for two lanes under masks, in enough epochs for RAdam to start rectifying."""
+    network = nn.Sequential(
+        nn.Linear(OBS, 5), nn.LayerNorm(5), nn.ReLU(), nn.Linear(5, 4), nn.LayerNorm(4), nn.ReLU(), nn.Linear(4, 7)
+    )
+    optimizer, steps = torch.optim.RAdam(disturbed(network).parameters(), COMMON["learning_rate"]), []
+    worlds = [MaskedWorld(True), MaskedWorld(True)]
+
+    def weights():
+        return {"model": named(q=[layer for layer in network if not isinstance(layer, nn.ReLU)])}
+
+    def shown(world, obs):
+        return torch.tensor([*obs, *world.action_masks()], dtype=torch.float32)
+
+    def best(obs):
+        q = network(obs[:OBS]).detach().masked_fill(obs[OBS:] == 0, -torch.inf)
+        return (q[:3].max() + q[3:].max()).nan_to_num(neginf=0)
+
+    def play(world, obs):
+        action = torch.cat([obs[OBS : OBS + 3].multinomial(1), obs[OBS + 3 :].multinomial(1)])
+        next_obs, reward, terminated, truncated, _ = world.step(action)
+        status = "Terminated" if terminated else "Truncated" if truncated else "Running"
+        next_obs = shown(world, next_obs)
+        if status == "Truncated" and reward > 0:
+            next_obs[OBS : OBS + 3] = 0
+        return obs, action, torch.tensor(reward), next_obs, status
+
+    initial, latest = weights(), [shown(world, world.reset(seed=lane)[0]) for lane, world in enumerate(worlds)]
+    for _ in range(UPDATES):
+        rollout, rows = [], []
+        for _ in range(6):
+            rollout.append([play(world, obs) for world, obs in zip(worlds, latest, strict=True)])
+            *arrays, status = zip(*rollout[-1], strict=True)
+            steps.append(step_record(*map(torch.stack, arrays), status))
+            latest = [
+                next_obs if status == "Running" else shown(world, world.reset()[0])
+                for world, (*_, next_obs, status) in zip(worlds, rollout[-1], strict=True)
+            ]
+        for lane in zip(*rollout, strict=True):
+            later = None
+            for obs, action, reward, next_obs, status in reversed(lane):
+                ahead = best(next_obs) * (status != "Terminated")
+                if status == "Running" and later is not None:
+                    ahead = 0.65 * later + 0.35 * ahead
+                later = reward + COMMON["gamma"] * ahead
+                rows.append((obs[:OBS], action + torch.tensor([0, 3]), later))
+        obs, columns, returns = map(torch.stack, zip(*rows, strict=True))
+        for _ in range(3):
+            q = network(obs).gather(1, columns).sum(1)
+            logs = {"mean_q": q.mean(), "loss": descend(optimizer, 0.5 * (q - returns).square().mean())}
+    assert any(sum(step["next_obs"][OBS : OBS + 3]) == 0 for step in steps), "some state has no legal action"
+    return {
+        "settings": COMMON | {"n_steps": 6, "batch_size": 12, "n_epochs": 3, "max_grad_norm": None},
+        "spaces": MASKED_SPACES,
+        "initial": initial,
+        "steps": steps,
+        "logs": {f"train/{tag}": flat(value)[0] for tag, value in logs.items()},
+        "last": weights(),
+    }
+
+
 def cases():
     yield "dqn", sb3_dqn()
     yield "dqn double dueling", torch_double_dueling()
@@ -438,6 +502,7 @@ def cases():
     yield "dqn quantiles", sb3_qr_dqn()
     yield "dqn double dueling quantiles", torch_quantiles(munchausen=False)
     yield "mdqn dueling quantiles", torch_quantiles(munchausen=True)
+    yield "pqn", torch_pqn()
 
 
 if __name__ == "__main__":

@@ -161,6 +161,7 @@ pub fn short_runs() -> Vec<String> {
         format!("mdqn Catch-v0 {off_policy} --set replay=rank --set n_steps=2 --set n_envs=2"),
         format!("dqn Catch-v0 {off_policy} --set normalize=true"),
         format!("mdqn Acrobot-v1 {off_policy} --set quantiles=5 --set dueling=true --set replay=proportional"),
+        "pqn CartPole-v1 --set n_envs=3 --set n_steps=23 --set batch_size=16 --set normalize=true".into(),
         "ppo Catch-v0 --set layer_norm=true --set n_steps=230 --set n_epochs=1 --set activation=gelu".into(),
         "reinforce CartPole-v0 --set n_envs=2 --set batch_size=50".into(),
         "reinforce Catch-v0 --set return_steps=4 --set batch_size=9".into(),
