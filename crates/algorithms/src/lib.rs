@@ -24,6 +24,7 @@ mod soft;
 mod td3;
 mod trained;
 mod tunable;
+mod xqc;
 
 pub use a2c::{A2c, A2cSettings};
 pub use algorithm::Algorithm;
@@ -49,3 +50,4 @@ pub use td3::{Td3, Td3Settings};
 #[doc(hidden)]
 pub use tunable::Trainables;
 pub use tunable::{Parameters, Share, Tunable};
+pub use xqc::{Xqc, XqcSettings};

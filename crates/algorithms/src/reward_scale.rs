@@ -10,17 +10,29 @@ pub struct RewardScale {
     stats: RunningStats,
     /// The size of the largest reward so far.
     largest: f32,
+    /// What no scaled return may pass, if anything.
+    bound: Option<f32>,
+    /// The size of the largest return so far, which only a bound needs.
+    largest_return: f32,
 }
 
 impl RewardScale {
     pub fn new(lanes: usize, gamma: f64) -> Self {
-        Self { gamma: gamma as f32, returns: vec![0.0; lanes], stats: RunningStats::new(1), largest: 0.0 }
+        let (returns, stats) = (vec![0.0; lanes], RunningStats::new(1));
+        Self { gamma: gamma as f32, returns, stats, largest: 0.0, bound: None, largest_return: 0.0 }
+    }
+
+    /// Divides by more, where that keeps every return so far within ±`bound`, as in FlashSAC.
+    pub fn within(self, bound: f64) -> Self {
+        Self { bound: Some(bound as f32), ..self }
     }
 
     pub fn observe(&mut self, steps: &Steps<'_>) {
         self.returns.iter_mut().zip(steps.reward).for_each(|(total, reward)| *total = self.gamma * *total + reward);
         self.stats.update(&self.returns);
-        self.largest = steps.reward.iter().fold(self.largest, |largest, reward| largest.max(reward.abs()));
+        let largest = |so_far: f32, values: &[f32]| values.iter().fold(so_far, |most, value| most.max(value.abs()));
+        self.largest = largest(self.largest, steps.reward);
+        self.largest_return = largest(self.largest_return, &self.returns);
         self.returns
             .iter_mut()
             .zip(steps.status)
@@ -39,6 +51,7 @@ impl RewardScale {
         // Returns that have all been equal say nothing of their scale.
         let variance = Some(self.stats.variance(0)).filter(|&variance| variance > 0.0).unwrap_or(1.0);
         let scale = (variance + 1e-8).sqrt().recip() as f32;
+        let scale = self.bound.map_or(scale, |bound| scale.min(bound / self.largest_return));
         let limit = if steps == 1 || self.largest * scale > Encoder::CLIP { Encoder::CLIP } else { f32::MAX };
         rewards.iter_mut().for_each(|reward| *reward = (*reward * scale).clamp(-limit, limit));
     }
@@ -46,11 +59,17 @@ impl RewardScale {
     pub fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {
         match share {
             Share::Learned => {
-                archive.value("largest reward", &mut self.largest).and_then(|()| self.stats.persist(archive))
+                archive.value("largest reward", &mut self.largest).and_then(|()| self.persist_returns(archive))
             }
             Share::Lanes => archive.slice("discounted returns", &mut self.returns),
             Share::Buffer => Ok(()),
         }
+    }
+
+    /// Saves or restores what is known of past returns.
+    fn persist_returns(&mut self, archive: &mut Archive<'_>) -> Result<()> {
+        self.stats.persist(archive)?;
+        self.bound.map_or(Ok(()), |_| archive.value("largest return", &mut self.largest_return))
     }
 }
 
@@ -59,7 +78,7 @@ impl Persist for RewardScale {
         archive.expect_description("gamma", &self.gamma)?;
         archive.description("largest reward", &mut self.largest)?;
         archive.slice("discounted returns", &mut self.returns)?;
-        self.stats.persist(archive)
+        self.persist_returns(archive)
     }
 }
 
@@ -81,6 +100,20 @@ mod tests {
         let mut rewards = [3.0, 1e3];
         scale.apply(&mut rewards, 1);
         assert!((rewards[0] - 2_f32.sqrt()).abs() < 1e-6 && rewards[1] == 10.0, "{rewards:?}");
+    }
+
+    #[test]
+    fn a_bound_applies_only_where_a_return_would_pass_it() {
+        // The returns are −6 and −8: a deviation of 1.
+        for (bound, expected) in [(2.0, 0.25), (10.0, 1.0)] {
+            let mut scale = RewardScale::new(1, 0.5).within(bound);
+            for reward in [-6.0, -5.0] {
+                scale.observe(&Steps::new(&[0.0], &[0.0], &[reward], &[0.0], &[Status::Running]));
+            }
+            let mut rewards = [1.0];
+            scale.apply(&mut rewards, 1);
+            assert_eq!(rewards, [expected]);
+        }
     }
 
     #[test]

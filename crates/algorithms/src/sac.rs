@@ -8,7 +8,7 @@ use tallow_core::{Archive, Auto, Persist, Space, Spaces, check};
 use tallow_models::{Activation, Head, Network, Result, Tensor};
 
 use crate::off_policy::{Batch, Learner, OffPolicy, OffPolicySettings};
-use crate::soft::SoftActor;
+use crate::soft::{SoftActor, Temperature};
 use crate::trained::Trained;
 use crate::{Algorithm, Context, NetworkSettings, Setup, Trainables};
 
@@ -68,7 +68,10 @@ impl SacSettings {
         check::nonzero("target_update_interval", self.target_update_interval)?;
         let applies = self.noise_correlation == 0.0 || !setup.spaces.action.is_discrete();
         check::require("noise_correlation", self.noise_correlation, applies, "0 for discrete actions")?;
-        SoftActor::new(self, setup)
+        setup.require_unmixed("SAC")?;
+        let &Self { ent_coef, initial_ent_coef, target_entropy, .. } = self;
+        let temperature = Temperature { ent_coef, initial_ent_coef, target_entropy };
+        SoftActor::new(temperature, setup, |heads, setup| Trained::new(&self.network, 0, heads, setup))
     }
 }
 
@@ -115,9 +118,7 @@ impl Learner for Sac {
     }
 
     fn trainables(&self) -> Trainables {
-        let critics =
-            vec![("critics", "", (&self.critics.network).into()), ("target", "", (&self.target_critics).into())];
-        [self.actor.trainables(), critics].concat()
+        self.actor.trainables_with(&self.critics.network, &self.target_critics)
     }
 
     fn phase(&self) -> Option<u64> {

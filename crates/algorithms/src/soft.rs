@@ -1,4 +1,4 @@
-//! The parts of soft actor-critic, shared by its two forms and by discrete and continuous actions.
+//! The parts of soft actor-critic, shared by its two forms and XQC, and by discrete and continuous actions.
 
 use tallow_core::{Archive, Auto, Persist, Space, check};
 use tallow_models::distribution::{Categorical, SquashedSample};
@@ -53,6 +53,14 @@ impl Proposal {
     }
 }
 
+/// The settings of α.
+#[derive(Clone, Copy)]
+pub struct Temperature {
+    pub ent_coef: Auto<f64>,
+    pub initial_ent_coef: f64,
+    pub target_entropy: Auto<f64>,
+}
+
 /// The stochastic policy and its temperature α.
 pub struct SoftActor {
     pub policy: Trained,
@@ -63,25 +71,24 @@ pub struct SoftActor {
 }
 
 impl SoftActor {
-    pub fn new(settings: &crate::SacSettings, setup: &mut Setup) -> Result<Self> {
-        setup.require_unmixed("SAC")?;
+    /// `make_policy` builds a network with the given heads.
+    pub fn new(
+        temperature: Temperature,
+        setup: &mut Setup,
+        make_policy: impl FnOnce(&[(&str, usize)], &mut Setup) -> Result<Trained>,
+    ) -> Result<Self> {
         let (action_space, backend) = (&setup.spaces.action, &setup.backend);
-        settings.ent_coef.fixed().map_or(Ok(()), |alpha| check::non_negative("ent_coef", alpha))?;
-        check::positive("initial_ent_coef", settings.initial_ent_coef)?;
-        let alpha = settings.ent_coef.fixed().unwrap_or(settings.initial_ent_coef);
+        temperature.ent_coef.fixed().map_or(Ok(()), |alpha| check::non_negative("ent_coef", alpha))?;
+        check::positive("initial_ent_coef", temperature.initial_ent_coef)?;
+        let alpha = temperature.ent_coef.fixed().unwrap_or(temperature.initial_ent_coef);
         let log_alpha = Var::from_tensor(&backend.tensor(&[alpha.ln() as f32], (1, 1))?)?;
-        let target_entropy = target_entropy(settings.target_entropy, action_space)?;
-        let tuning = match settings.ent_coef {
+        let target_entropy = target_entropy(temperature.target_entropy, action_space)?;
+        let tuning = match temperature.ent_coef {
             Auto::Auto => Some((target_entropy, Optimizer::new([&log_alpha], Rule::adam(1e-8), backend)?)),
             Auto::Fixed(_) => None,
         };
         let head = Head::stochastic(action_space);
-        Ok(Self {
-            policy: Trained::new(&settings.network, 0, &[("actor", head.outputs())], setup)?,
-            head,
-            log_alpha,
-            tuning,
-        })
+        Ok(Self { policy: make_policy(&[("actor", head.outputs())], setup)?, head, log_alpha, tuning })
     }
 
     /// The proposal that the policy network's `output` stands for.
@@ -97,8 +104,21 @@ impl SoftActor {
         vec![("policy", "", (&self.policy.network).into()), ("temperature", "log_ent_coef", (&self.log_alpha).into())]
     }
 
+    /// Its own, and those of its twin critics and their targets.
+    pub fn trainables_with(&self, critics: &Network, targets: &Network) -> Trainables {
+        [self.trainables(), vec![("critics", "", critics.into()), ("target", "", targets.into())]].concat()
+    }
+
     pub fn alpha(&self) -> Result<Tensor> {
         Ok(self.log_alpha.detach().exp()?)
+    }
+
+    pub fn log(&self, proposal: &Proposal, context: &mut Context<'_>) -> Result<()> {
+        if context.is_logged() {
+            context.log("train/ent_coef", &self.alpha()?)?;
+            context.log("train/entropy", &proposal.entropy()?)?;
+        }
+        Ok(())
     }
 
     /// The actor climbs `soft_value`, and ln α descends ln α·(entropy − target).
@@ -114,10 +134,7 @@ impl SoftActor {
         let loss = sum_of_means([(-1.0, soft_value)], context.backend)?;
         self.policy.optimizer.minimize(&loss, context.learning_rate)?;
         context.log("train/actor_loss", &loss)?;
-        if context.is_logged() {
-            context.log("train/ent_coef", &self.alpha()?)?;
-            context.log("train/entropy", &proposal.entropy()?)?;
-        }
+        self.log(proposal, context)?;
         if let Some((target, optimizer)) = &mut self.tuning {
             let excess = match mask.zip(self.policy.choices.as_ref()) {
                 Some((mask, choices)) => {

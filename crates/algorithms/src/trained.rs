@@ -2,7 +2,7 @@
 
 use tallow_models::distribution::Choices;
 use tallow_models::loss::{squared_error, sum_of_means};
-use tallow_models::{Init, Network, Optimizer, Result, Rule, Tensor};
+use tallow_models::{Architecture, Init, Network, Optimizer, Result, Rule, Tensor};
 
 use crate::off_policy::Batch;
 use crate::{Context, NetworkSettings, Setup};
@@ -26,7 +26,11 @@ impl Trained {
         // Under PyTorch's default, biases drown a sparse image, and the actor's units die before it has anything to learn.
         let init =
             if architecture.has_convolutions() { Init::Orthogonal { output_gains: Vec::new() } } else { Init::Uniform };
-        let network = setup.network(architecture, &init)?;
+        Self::from_architecture(architecture, &init, setup)
+    }
+
+    pub fn from_architecture(architecture: Architecture, init: &Init, setup: &mut Setup) -> Result<Self> {
+        let network = setup.network(architecture, init)?;
         let (action, backend) = (&setup.spaces.action, &setup.backend);
         let choices = action.is_discrete().then(|| Choices::new(&action.choice_counts(), backend)).transpose()?;
         Ok(Self { optimizer: Optimizer::new([&network], Rule::adam(1e-8), backend)?, network, choices })

@@ -9,7 +9,7 @@ use tallow_envs::{Action, Env, Obs, Outcome, Probe, Serial, Status, Steps, TimeL
 /// An algorithm's defaults with small networks, and with `changes` where it has those settings.
 fn settings<A: Algorithm>(changes: &[Value]) -> A {
     let mut settings = serde_json::to_value(A::default()).unwrap();
-    let quick = json!({"net_arch": [16], "learning_rate": 0.01, "gamma": 0.9, "buffer_size": 2_000, "target_update_interval": 1});
+    let quick = json!({"net_arch": [16], "learning_rate": 0.01, "gamma": 0.9, "buffer_size": 2_000, "target_update_interval": 1, "learning_starts": 100});
     for (key, value) in [&quick].into_iter().chain(changes).flat_map(|changes| changes.as_object().unwrap()) {
         assert!(is_a_setting(key), "no algorithm has `{key}`");
         settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone());
@@ -18,8 +18,12 @@ fn settings<A: Algorithm>(changes: &[Value]) -> A {
 }
 
 fn is_a_setting(key: &str) -> bool {
-    let off_policy =
-        [json!(MunchausenSettings::default()), json!(SacVSettings::default()), json!(Td3Settings::default())];
+    let off_policy = [
+        json!(MunchausenSettings::default()),
+        json!(SacVSettings::default()),
+        json!(Td3Settings::default()),
+        json!(XqcSettings::default()),
+    ];
     let on_policy = [
         json!(ReinforceSettings::default()),
         json!(A2cSettings::default()),
@@ -98,6 +102,7 @@ fn every_algorithm_learns_an_action_that_depends_on_the_observation() {
         4_000,
         Some((0.0, 10.0)),
     );
+    learns_to_match::<XqcSettings>(&off, 3_000, Some((0.0, 10.0)));
     for bounds in [None, Some((0.0, 10.0))] {
         learns_to_match::<SacSettings>(&off, 2_000, bounds);
         learns_to_match::<SacVSettings>(&off, 2_000, bounds);
@@ -195,9 +200,16 @@ fn a_time_limit_is_not_an_end() {
         train::<SacSettings, _>(&changes, || Mislabelled(Probe::endless()), 4_000).1.get("train/mean_q").unwrap();
     assert!((faulty - 3.6).abs() < 0.2, "{faulty}");
 
-    let changes = [json!({"n_steps": 4, "learning_rate": "lin_0.02", "exploration_final_eps": 1.0})];
+    let changes = [json!({"n_steps": 4, "learning_rate": "lin_0.1"})];
     let learned = train::<PqnSettings, _>(&changes, Probe::endless, 12_000).1.get("train/mean_q").unwrap();
     assert!((learned - 10.0).abs() < 0.2, "{learned}");
+
+    // XQC divides rewards by the deviation of an episode's returns, 1, 1.9, 2.71, 3.439 and 4.0951, which is 1.0955.
+    let changes = [
+        json!({"tau": 0.2, "ent_coef": 0.0, "learning_rate": "lin_0.02", "batch_size": 32, "value_bound": 12, "atoms": 25}),
+    ];
+    let (_, logs) = train::<XqcSettings, _>(&changes, || Probe::endless().continuous(-1.0, 1.0), 4_000);
+    assert!((1.0955 * logs.get("train/mean_q").unwrap() - 10.0).abs() < 0.2, "{logs:?}");
 
     // Only a value of 10 leaves no error; under the fault, returns vary and some error always remains.
     for changes in [json!({"n_steps": 16}), json!({"n_steps": 16, "return_steps": 3})] {
@@ -241,6 +253,7 @@ fn learning_does_not_depend_on_the_units_of_actions() {
     check::<SacSettings>();
     check::<SacVSettings>();
     check::<Td3Settings>();
+    check::<XqcSettings>();
     check::<ReinforceSettings>();
     check::<A2cSettings>();
     check::<PpoSettings>();

@@ -72,6 +72,7 @@ fn each_algorithm_learns_and_its_files_move_between_devices() {
     learns::<SacSettings, _>(continuous, 6_000, 0.95);
     learns::<SacVSettings, _>(continuous, 6_000, 0.95);
     learns::<Td3Settings, _>(continuous, 8_000, 0.95);
+    learns_with::<XqcSettings, _>(json!({"atoms": 21}), continuous, 8_000, 0.95);
     learns::<ReinforceSettings, _>(Probe::matching, 12_000, 0.99);
     learns::<A2cSettings, _>(continuous, 20_000, 0.95);
     learns::<PpoSettings, _>(continuous, 20_000, 0.95);
@@ -139,7 +140,9 @@ fn replayed_updates_equal_eager_ones() {
         assert_replays_exactly::<MunchausenSettings, _>(Quiz::default, quantiles);
         let mut td3 = changes();
         td3["policy_delay"] = td3.as_object_mut().unwrap().remove("target_update_interval").unwrap();
-        assert_replays_exactly::<Td3Settings, _>(continuous, td3);
+        assert_replays_exactly::<Td3Settings, _>(continuous, td3.clone());
+        td3["atoms"] = 11.into();
+        assert_replays_exactly::<XqcSettings, _>(continuous, td3);
     }
 
     let a2c = || json!({"learning_rate": "lin_0.004", "n_steps": 5, "ent_coef": 0.01});

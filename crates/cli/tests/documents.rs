@@ -58,7 +58,7 @@ impl Setting {
 fn settings() -> Vec<Setting> {
     let mut settings: Vec<Setting> = Vec::new();
     for entry in tallow_cli::ALGORITHMS {
-        let env = if entry.name == "td3" { "Pendulum-v1" } else { "CartPole-v1" };
+        let env = if entry.actions == "continuous" { "Pendulum-v1" } else { "CartPole-v1" };
         let (config, schema) = (Job::new(entry.name, env).preset("none").prepare().unwrap().config, entry.schema());
         for (key, value) in config.into_iter().filter(|(key, _)| !["algorithm", "env", "env_args"].contains(&&key[..]))
         {

@@ -84,7 +84,7 @@ fn an_algorithm_that_does_not_fit_names_those_that_do() {
     let refusal = |algorithm, is_mixed| {
         prepare(&Job::new(algorithm, "Quiz"), &Quiz { is_mixed, ..Quiz::default() }).unwrap_err().to_string()
     };
-    for algorithm in ["dqn", "mdqn", "pqn", "sac", "sac-v", "td3"] {
+    for algorithm in ["dqn", "mdqn", "pqn", "sac", "sac-v", "td3", "xqc"] {
         assert!(refusal(algorithm, true).ends_with("try ppo, a2c or reinforce"), "{algorithm}");
     }
     assert!(refusal("td3", false).ends_with("are multi-discrete([3, 3]); try dqn, ppo or sac"));

@@ -1,5 +1,7 @@
 //! How a layer's tensors are named and shaped in files, and how they lie in the flat parameter vector.
 
+use crate::simd::{sum_over, vectorised};
+
 /// What the flat parameter vector is arranged for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Layout {
@@ -72,6 +74,28 @@ impl TensorSpec {
     pub fn pack(&self, values: &[f32], flat: &mut Vec<f32>) {
         for_each_run(&self.stored, 0, &mut |start, len, stride| {
             flat.extend(values[start..].iter().step_by(stride).take(len));
+        });
+    }
+
+    /// Rescales each unit's `weights`, as the flat vector stores them, to length 1. Zeros stay as they are.
+    pub fn normalize_units(&self, weights: &mut [f32]) {
+        let (units, fan_in) = (self.shape[0], self.values() / self.shape[0]);
+        let scale = |square: f32| square.max(f32::MIN_POSITIVE).sqrt().recip();
+        if self.stored.last() != Some(&(units, fan_in)) {
+            return vectorised!(for unit in weights.chunks_exact_mut(fan_in) {
+                let scale = scale(sum_over(unit, unit, |weight, _| weight * weight));
+                unit.iter_mut().for_each(|weight| *weight *= scale);
+            });
+        }
+        let mut scales = vec![0.0; units];
+        vectorised!({
+            for row in weights.chunks_exact(units) {
+                scales.iter_mut().zip(row).for_each(|(square, weight)| *square += weight * weight);
+            }
+            scales.iter_mut().for_each(|square| *square = scale(*square));
+            for row in weights.chunks_exact_mut(units) {
+                row.iter_mut().zip(&scales).for_each(|(weight, scale)| *weight *= scale);
+            }
         });
     }
 

@@ -135,3 +135,26 @@ fn a_batch_is_standardised_without_gradients_and_far_from_zero() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn units_get_weights_of_length_one_however_they_are_stored() -> Result<()> {
+    let image = Space::Pixels(Pixels { frames: 1, height: 4, width: 3, channels: 2 });
+    let architecture = Architecture::with_stem(&image, Stem::Grid)?.branch("head", &[1, 9, 20], Activation::Relu, 2);
+    for backend in backends() {
+        let network = Network::new(architecture.clone().batch_normalized(), &Init::Uniform, Seed(0), &backend)?;
+        let mut expected = network.weights()?.tensors;
+        for (name, Array { shape, values }) in &mut expected {
+            if shape.len() > 1 {
+                for unit in values.chunks_mut(shape[1..].iter().product()) {
+                    let length = unit.iter().map(|weight| weight * weight).sum::<f32>().sqrt();
+                    unit.iter_mut().for_each(|weight| *weight /= length);
+                }
+            } else if ["head.1.bias", "head.3.bias", "head.5.bias"].contains(&name.as_str()) {
+                values.fill(0.0);
+            }
+        }
+        network.normalize_units()?;
+        network.tensors()?.iter().for_each(|(name, tensor)| assert_close(name, tensor, &expected[name].values, 1e-6));
+    }
+    Ok(())
+}

@@ -3,7 +3,7 @@
 mod support;
 
 use support::*;
-use tallow_models::distribution::{Categorical, Gaussian, SquashedSample, softplus};
+use tallow_models::distribution::{Atoms, Categorical, Gaussian, SquashedSample, softplus};
 use tallow_models::loss::*;
 use tallow_models::*;
 
@@ -113,5 +113,16 @@ fn divergences_and_softplus_have_their_worked_values() {
         assert_close("gaussian", &unit.divergence(&wide).unwrap(), &[0.443147], 1e-5);
         assert_close("entropy", &wide.entropy().unwrap(), &[2.112086], 1e-6);
         assert_close("softplus", &softplus(&row(&[-200.0, 0.0, 200.0])).unwrap(), &[0.0, 2_f32.ln(), 200.0], 1e-7);
+    }
+}
+
+#[test]
+fn a_projection_shares_each_mass_between_its_neighbours_and_clips_at_the_ends() {
+    for backend in &backends() {
+        let row = |values: [f32; 5]| backend.tensor(&values, (1, 5)).unwrap();
+        // The atoms are −4, −2, 0, 2 and 4.
+        let (atoms, log_probs) = (Atoms::new(5, 4.0, backend).unwrap(), row([0.1, 0.2, 0.4, 0.05, 0.25].map(f32::ln)));
+        let masses = atoms.project(&log_probs, &row([-9.0, 0.0, 0.5, 4.0, 70.0])).unwrap();
+        assert_close("masses", &masses, &[0.1, 0.0, 0.5, 0.1, 0.3], 1e-6);
     }
 }

@@ -2,7 +2,7 @@ use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use tallow_algorithms::{
     A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, PqnSettings, ReinforceSettings, SacSettings,
-    SacVSettings, Setup, Td3Settings, Tunable,
+    SacVSettings, Setup, Td3Settings, Tunable, XqcSettings,
 };
 use tallow_core::{Result, Spaces, check};
 use tallow_runner::RunSettings;
@@ -64,6 +64,7 @@ pub const ALGORITHMS: &[AlgorithmEntry] = &[
     AlgorithmEntry::of::<SacSettings>("sac", EITHER, "Soft actor-critic with a learned temperature"),
     AlgorithmEntry::of::<SacVSettings>("sac-v", EITHER, "Soft actor-critic with a value network"),
     AlgorithmEntry::of::<Td3Settings>("td3", "continuous", "Twin delayed DDPG"),
+    AlgorithmEntry::of::<XqcSettings>("xqc", "continuous", "Soft actor-critic with normalised, distributional critics"),
 ];
 
 impl AlgorithmEntry {

@@ -17,6 +17,7 @@ pub use self::noise::ActionNoise;
 use self::noise::ColouredNoise;
 pub use self::settings::{OffPolicySettings, Unit};
 use crate::player::Player;
+use crate::reward_scale::RewardScale;
 use crate::{Context, NetworkSettings, Setup, Trainables};
 
 /// The part of an off-policy algorithm that is its own.
@@ -40,6 +41,11 @@ pub trait Learner: Persist + Send {
     /// The correlation of [`Explorer::noise`] from one step to the next.
     fn noise_correlation(&self) -> f64 {
         0.0
+    }
+
+    /// The largest return that it can represent, if there is one. Rewards are then always scaled, to fit within it.
+    fn value_bound(&self) -> Option<f64> {
+        None
     }
 
     /// Which kind of work the next update does, if each kind follows the rules of [`Context::repeat`].
@@ -105,16 +111,15 @@ impl<L: Learner> OffPolicy<L> {
         let Setup { spaces, lanes, seed, .. } = &setup;
         let noise_width = if spaces.action.is_discrete() { 0 } else { spaces.action.width() };
         settings.action_noise.iter().try_for_each(|noise| noise.validate(noise_width))?;
+        let mut player =
+            Player::new(&setup, learner.actor(), learner.head(&spaces.action), network.normalize, settings.gamma)?;
+        if let Some(bound) = learner.value_bound() {
+            player.reward_scale = Some(RewardScale::new(*lanes, settings.gamma).within(bound));
+        }
         Ok(Self {
             added_noise: vec![0.0; if settings.action_noise.is_some() { lanes * noise_width } else { 0 }],
             episodes_since_round: 0,
-            player: Player::new(
-                &setup,
-                learner.actor(),
-                learner.head(&spaces.action),
-                network.normalize,
-                settings.gamma,
-            )?,
+            player,
             learner,
             settings: settings.clone(),
             space: spaces.action.clone(),

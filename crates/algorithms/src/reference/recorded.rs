@@ -218,6 +218,15 @@ fn td3() {
 }
 
 #[test]
+fn xqc() {
+    for_each_case("xqc", 1, |name, case, settings: XqcSettings, mut setup| {
+        let xqc = Xqc::new(&settings, &mut setup).unwrap();
+        let networks = [("actor", xqc.actor()), ("critics", &xqc.critics.network), ("target", &xqc.target_critics)];
+        check_off_policy(name, case, &setup, networks.map(|(role, network)| (role, network.clone())), xqc);
+    });
+}
+
+#[test]
 fn reinforce() {
     for_each_case("reinforce", 2, check_on_policy::<_, ReinforceSettings>);
 }

@@ -4,6 +4,7 @@ Usage: python record.py OUTPUT_FOLDER
 """
 
 import copy
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -254,6 +255,14 @@ def torch_quantiles(munchausen):
     return off_policy(settings, True, lambda: dueling_weights(online, target), update)
 
 
+def squashed_sample(output):
+    mean, log_std = output.chunk(2, 1)
+    normal = torch.distributions.Normal(mean, log_std.exp())
+    policy = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform(cache_size=1))
+    action = policy.rsample()
+    return action, policy.log_prob(action).sum(1, keepdim=True)
+
+
 def torch_sac(discrete, with_value, min_q=True):
     """Both forms of SAC, from the papers' equations."""
     actor, value = mlp(OBS, CHOICES if discrete else 2 * WIDTH), mlp(OBS, 1)
@@ -271,12 +280,9 @@ def torch_sac(discrete, with_value, min_q=True):
             return *[(policy.probs * each).sum(1, keepdim=True) for each in (torch.min(*q), q[0])], policy.entropy()[
                 :, None
             ]
-        mean, log_std = actor(obs).chunk(2, 1)
-        normal = torch.distributions.Normal(mean, log_std.exp())
-        policy = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform(cache_size=1))
-        action = policy.rsample()
+        action, log_prob = squashed_sample(actor(obs))
         q = [judge(torch.cat([obs, action], 1)) for judge in judges]
-        return torch.min(*q), q[0], -policy.log_prob(action).sum(1, keepdim=True)
+        return torch.min(*q), q[0], -log_prob
 
     def update(obs, action, reward, discount, next_obs, weight):
         def fit(module, predictions, y):
@@ -312,6 +318,76 @@ def torch_sac(discrete, with_value, min_q=True):
         {"ent_coef": 0.5, "actor_uses_min_q": min_q} if with_value else {"initial_ent_coef": 0.5, "target_entropy": 0.9}
     )
     return off_policy({"tau": 0.1} | own, discrete, weights, update, draws=0 if discrete else 1)
+
+
+def conditioned(inputs, outputs):
+    layers = [nn.BatchNorm1d(inputs, 1e-3, 0.01)]
+    for before, after in zip([inputs, *HIDDEN], HIDDEN, strict=False):
+        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after, 1e-3, 0.01), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(HIDDEN[-1], outputs))
+
+
+def with_statistics(**chains):
+    """As `named`, for networks with batch normalisation. Tallow holds the biases that they lack at 0."""
+    tensors = {}
+    for name, network in chains.items():
+        for index, layer in enumerate(layer for layer in network if not isinstance(layer, nn.ReLU)):
+            own = {"bias": torch.zeros(len(layer.weight))} | layer.state_dict()
+            tensors |= {f"{name}.{index}.{kind}": flat(each) for kind, each in own.items() if each.is_floating_point()}
+    return tensors
+
+
+def torch_xqc():
+    """XQC from its paper's equations, on seven atoms that are narrow enough for some targets to be clipped."""
+    atoms, log_alpha = torch.linspace(-3, 3, 7), torch.tensor(0.3).log().requires_grad_()
+    actor = disturbed(conditioned(OBS, 2 * WIDTH))
+    critics = disturbed(nn.ModuleList(conditioned(OBS + WIDTH, len(atoms)) for _ in range(2)))
+    target, alpha_optimizer, calls = disturbed(copy.deepcopy(critics)), adam([log_alpha]), itertools.count(1)
+    optimizers = {module: adam(module.parameters()) for module in (actor, critics)}
+
+    def fit(module, loss):
+        descend(optimizers[module], loss)
+        for layer in linears(module):
+            layer.weight.data = functional.normalize(layer.weight.data)
+        # The next normalisation cancels the input's shift, whose gradient is nothing but rounding.
+        for network in critics if module is critics else [actor]:
+            network[0].bias.data.zero_()
+        return loss
+
+    def update(obs, action, reward, discount, next_obs, weight):
+        alpha = log_alpha.exp().item()
+        with torch.no_grad():
+            next_action, next_log_prob = squashed_sample(actor.eval()(next_obs))
+            joint = torch.cat([torch.cat([obs, action], 1), torch.cat([next_obs, next_action], 1)])
+            ahead = torch.stack([each.train()(joint)[ROWS:].softmax(1) for each in target])
+            lower = ahead[(ahead @ atoms).argmin(0), torch.arange(ROWS)]
+            places = (reward + discount * (atoms - alpha * next_log_prob)).clamp(-3, 3) + 3
+            masses = torch.zeros(ROWS, len(atoms)).scatter_add(1, places.ceil().long(), lower * places.frac())
+            masses = masses.scatter_add(1, places.floor().long(), lower * (1 - places.frac()))
+        logits = [each.train()(joint)[:ROWS] for each in critics]
+        errors = sum(functional.cross_entropy(each, masses, reduction="none") for each in logits)
+        logs = {"mean_q": (logits[0].softmax(1) @ atoms).mean(), "entropy": -next_log_prob.mean(), "ent_coef": alpha}
+        logs["critic_loss"] = fit(critics, (weight[:, 0] * errors).mean())
+        for behind, ahead in zip(target.state_dict().values(), critics.state_dict().values(), strict=True):
+            if behind.is_floating_point():
+                behind.lerp_(ahead, 0.1)
+        if next(calls) % 2 == 0:
+            action, log_prob = squashed_sample(actor.train()(obs))
+            q = [each.eval()(torch.cat([obs, action], 1)).softmax(1) @ atoms for each in critics]
+            fit(actor, (alpha * log_prob[:, 0] - torch.min(*q)).mean())
+            descend(alpha_optimizer, log_alpha * (WIDTH / 2 - log_prob.mean().item()))
+        return logs
+
+    def weights():
+        pairs = {"critics": critics, "target": target}
+        pairs = {key: with_statistics(critic0=pair[0], critic1=pair[1]) for key, pair in pairs.items()}
+        return pairs | {"actor": with_statistics(actor=actor)}
+
+    settings = {"tau": 0.1, "atoms": len(atoms), "value_bound": 3, "policy_delay": 2, "initial_ent_coef": 0.3}
+    case = off_policy(settings, False, weights, update, draws=2)
+    for rows in case["updates"][::2]:
+        del rows["noise"][ROWS * WIDTH :]
+    return case
 
 
 def step_record(obs, action, reward, next_obs, status):
@@ -503,6 +579,7 @@ def cases():
     yield "dqn double dueling quantiles", torch_quantiles(munchausen=False)
     yield "mdqn dueling quantiles", torch_quantiles(munchausen=True)
     yield "pqn", torch_pqn()
+    yield "xqc", torch_xqc()
 
 
 if __name__ == "__main__":

@@ -172,6 +172,7 @@ pub fn short_runs() -> Vec<String> {
         format!("sac CartPole-v1 {off_policy} --set n_steps=2"),
         format!("sac-v MountainCar-v0 {off_policy} --set warm_up_repetition=0.9 --set train_freq=7 --set gradient_steps=3"),
         format!("td3 Pendulum-v1 {off_policy} --set n_envs=2 --set normalize=true --set policy_delay=3"),
+        format!("xqc Pendulum-v1 {off_policy} --set learning_starts=100 --set atoms=11 --set value_bound=1 --set replay=rank"),
     ];
     let common =
         "--preset none --steps 3000 --set net_arch=[16] --set eval_freq=700 --set eval_episodes=2 --set log_freq=130";

@@ -6,6 +6,7 @@ mod modules;
 mod plain;
 mod plain_layers;
 mod state;
+mod unit_weights;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
