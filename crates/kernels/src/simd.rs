@@ -34,22 +34,3 @@ pub fn sum_of_squares(values: &[f32]) -> f64 {
     }
     sums.iter().sum::<f64>() + rest.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>()
 }
-
-/// Σ term(aᵢ, bᵢ), in an order that does not depend on the CPU.
-#[inline(always)]
-pub fn sum_over(first: &[f32], second: &[f32], term: impl Fn(f32, f32) -> f32) -> f32 {
-    const WIDTH: usize = 16;
-    let (first, second) = (first.as_chunks::<WIDTH>(), second.as_chunks::<WIDTH>());
-    let mut sums = [0.0; WIDTH];
-    for (first, second) in first.0.iter().zip(second.0) {
-        for lane in 0..WIDTH {
-            sums[lane] += term(first[lane], second[lane]);
-        }
-    }
-    for half in [8, 4, 2, 1] {
-        for lane in 0..half {
-            sums[lane] += sums[lane + half];
-        }
-    }
-    first.1.iter().zip(second.1).fold(sums[0], |sum, (&first, &second)| sum + term(first, second))
-}

@@ -1,6 +1,6 @@
 //! How a layer's tensors are named and shaped in files, and how they lie in the flat parameter vector.
 
-use crate::simd::{sum_over, vectorised};
+use crate::simd::{sum_of_squares, vectorised};
 
 /// What the flat parameter vector is arranged for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -83,7 +83,7 @@ impl TensorSpec {
         let scale = |square: f32| square.max(f32::MIN_POSITIVE).sqrt().recip();
         if self.stored.last() != Some(&(units, fan_in)) {
             return vectorised!(for unit in weights.chunks_exact_mut(fan_in) {
-                let scale = scale(sum_over(unit, unit, |weight, _| weight * weight));
+                let scale = scale(sum_of_squares(unit) as f32);
                 unit.iter_mut().for_each(|weight| *weight *= scale);
             });
         }
