@@ -1,6 +1,6 @@
 //! Puts a result that was computed on slices into candle's graph.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use candle_core::{CpuStorage, CustomOp1, CustomOp2, CustomOp3, Device, Layout, Result, Shape, Tensor, bail};
 
@@ -46,6 +46,38 @@ where
         [a, b, c] => a.apply_op3(b, c, node),
         _ => bail!("candle's custom operations take one to three inputs"),
     }
+}
+
+/// A [`node`] with several matrices as its `outputs`. `backward` gets their gradients one after another.
+pub fn branching<const N: usize, F>(
+    inputs: [&Tensor; N],
+    mut outputs: Vec<(Vec<f32>, (usize, usize))>,
+    backward: F,
+) -> Result<Vec<Tensor>>
+where
+    F: Fn([&Tensor; N], &[f32]) -> Result<InputGradients<N>> + Send + Sync + 'static,
+{
+    if let [(output, shape)] = &mut outputs[..] {
+        return Ok(vec![node(inputs, std::mem::take(output), *shape, backward)?]);
+    }
+    // The outputs hang from a scalar, and hand it their gradients outside the graph, where candle would pad and add them.
+    let (len, gradients) = (outputs.iter().map(|(output, _)| output.len()).sum(), Arc::new(Mutex::new(Vec::new())));
+    let gathered = gradients.clone();
+    let root = node(inputs, vec![0.0], (), move |inputs, _| {
+        backward(inputs, &std::mem::take(&mut *gathered.lock().unwrap_or_else(PoisonError::into_inner)))
+    })?;
+    let mut end = 0;
+    let branch = |(output, shape): (Vec<f32>, _)| {
+        let (place, gradients) = (end..end + output.len(), gradients.clone());
+        end = place.end;
+        node([&root], output, shape, move |_, gradient| {
+            let mut gradients = gradients.lock().unwrap_or_else(PoisonError::into_inner);
+            gradients.resize(len, 0.0);
+            gradients[place.clone()].copy_from_slice(gradient);
+            Ok([Some(vec![0.0])])
+        })
+    };
+    outputs.into_iter().map(branch).collect()
 }
 
 trait Backward: Fn(&[&Tensor], &Tensor) -> Result<[Option<Tensor>; 3]> {}

@@ -7,7 +7,7 @@ use tallow_kernels::{Gradients, Input, Layout, Mode, Net, Pass, Pool, Tape};
 use tallow_policy::Architecture;
 
 use crate::host::{modify, view};
-use crate::node::node;
+use crate::node::branching;
 use crate::{Result, gradient};
 
 pub struct Fused {
@@ -90,8 +90,8 @@ impl Fused {
             lock(&self.spare_tapes).push(tape);
             return outputs;
         }
-        let output = (0..branches).map(|branch| tape.output(branch)).collect::<Vec<_>>().concat();
-        let (len, lease) = (output.len(), Lease { owner: self.clone(), tape: Mutex::new(tape) });
+        let outputs = widths.enumerate().map(|(branch, width)| (tape.output(branch).to_vec(), (rows, width))).collect();
+        let lease = Lease { owner: self.clone(), tape: Mutex::new(tape) };
 
         let backward = move |[parameters, input, side]: [&Tensor; 3], output_gradient: &[f32]| {
             let room =
@@ -111,20 +111,6 @@ impl Fused {
         };
         // Without a side input, the parameters fill its place.
         let inputs = [self.parameters.as_tensor(), input, side.unwrap_or(&self.parameters)];
-        if branches == 1 {
-            return Ok(vec![node(inputs, output, (rows, widths.sum::<usize>()), backward)?]);
-        }
-        let (whole, mut end) = (node(inputs, output, len, backward)?, 0);
-        let part = |width| {
-            let range = end..end + rows * width;
-            end = range.end;
-            let values = view(&whole)?[range.clone()].to_vec();
-            Ok(node([&whole], values, (rows, width), move |_, gradient| {
-                let mut padded = vec![0.0; len];
-                padded[range.clone()].copy_from_slice(gradient);
-                Ok([Some(padded)])
-            })?)
-        };
-        widths.map(part).collect()
+        Ok(branching(inputs, outputs, backward)?)
     }
 }
