@@ -1,37 +1,12 @@
 //! Every algorithm on environments whose answers are known.
 
+mod support;
+
 use serde_json::{Value, json};
-use tallow_algorithms::models::{Network, Tensor, values};
-use tallow_algorithms::off_policy::{Batch, Explorer, Learner, OffPolicy, OffPolicySettings};
+use support::settings;
+use tallow_algorithms::models::values;
 use tallow_algorithms::*;
-use tallow_envs::{Action, Env, Obs, Outcome, Probe, Serial, Status, Steps, TimeLimit, VecEnv};
-
-/// An algorithm's defaults with small networks, and with `changes` where it has those settings.
-fn settings<A: Algorithm>(changes: &[Value]) -> A {
-    let mut settings = serde_json::to_value(A::default()).unwrap();
-    let quick = json!({"net_arch": [16], "learning_rate": 0.01, "gamma": 0.9, "buffer_size": 2_000, "target_update_interval": 1, "learning_starts": 100});
-    for (key, value) in [&quick].into_iter().chain(changes).flat_map(|changes| changes.as_object().unwrap()) {
-        assert!(is_a_setting(key), "no algorithm has `{key}`");
-        settings.get_mut(key).into_iter().for_each(|slot| *slot = value.clone());
-    }
-    serde_json::from_value(settings).unwrap()
-}
-
-fn is_a_setting(key: &str) -> bool {
-    let off_policy = [
-        json!(MunchausenSettings::default()),
-        json!(SacVSettings::default()),
-        json!(Td3Settings::default()),
-        json!(XqcSettings::default()),
-    ];
-    let on_policy = [
-        json!(ReinforceSettings::default()),
-        json!(A2cSettings::default()),
-        json!(PpoSettings::default()),
-        json!(PqnSettings::default()),
-    ];
-    off_policy.iter().chain(&on_policy).any(|settings| settings.get(key).is_some())
-}
+use tallow_envs::{Action, Env, Obs, Outcome, Probe, Serial, TimeLimit, VecEnv};
 
 /// Trains on two lanes, and returns the last of each logged scalar. Every one must be finite.
 fn train<A: Algorithm, E: Env>(changes: &[Value], make: impl Fn() -> E, steps: u64) -> (A::Agent, Metrics) {
@@ -297,23 +272,6 @@ fn degenerate_batches_stay_finite() {
 }
 
 #[test]
-fn pqn_learns_nothing_from_a_step_that_is_no_transition() {
-    let [first, second] = [0.0, 1.0].map(|action_in_void| {
-        let settings: PqnSettings = settings(&[json!({"n_steps": 1})]);
-        let build = || settings.build(Setup::for_spaces(&Probe::bandit().spaces(), 1, 0)).unwrap();
-        let (mut agent, mut action) = (build(), [f32::NAN]);
-        while action != [action_in_void] {
-            agent.explore(Obs::Floats(&[1.0]), Progress::start(9), &mut action).unwrap();
-        }
-        let mut steps = Steps::new(&[1.0], &action, &[5.0], &[1.0], &[Status::Terminated]);
-        steps.void = &[0];
-        agent.learn(&steps, Progress::start(9)).unwrap();
-        agent.updates() > 0 && agent.parameters().unwrap() == build().parameters().unwrap()
-    });
-    assert!(first && second);
-}
-
-#[test]
 fn munchausen_widens_the_action_gap() {
     let changes = [json!({"train_freq": 1, "exploration_final_eps": 0.5})];
     let make = || TimeLimit::new(Probe::matching(), 1);
@@ -322,100 +280,4 @@ fn munchausen_widens_the_action_gap() {
             .map(|logs| logs.get("train/action_gap").unwrap());
     // The bonus α·l₀ = −0.9 is added to the worse action.
     assert!((plain - 1.0).abs() < 0.05 && (wide - 1.9).abs() < 0.05, "{plain}, {wide}");
-}
-
-/// Reports each reward as its TD error, and keeps the last batch's rewards and weights.
-struct Spy(Network, Vec<(f32, f32)>);
-
-impl Learner for Spy {
-    fn actor(&self) -> &Network {
-        &self.0
-    }
-
-    fn explore(&self, _: &[f32], _: Explorer, _: &mut [f32]) {}
-
-    fn update(&mut self, batch: &Batch, _: &mut Context) -> Result<Tensor> {
-        self.1 = values(&batch.reward)?.into_iter().zip(values(&batch.weight)?).collect();
-        Ok(batch.reward.clone())
-    }
-}
-
-impl Persist for Spy {
-    fn persist(&mut self, _: &mut Archive) -> tallow_envs::Result<()> {
-        Ok(())
-    }
-}
-
-#[test]
-fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
-    for (total_steps, beta) in [(2, 1.0), (4, 0.7)] {
-        let mut settings = OffPolicySettings::default();
-        (settings.replay, settings.priority_exponent) = (Sampling::Proportional, 1.0);
-        (settings.learning_starts, settings.gradient_steps, settings.batch_size) = (0, 2, 300);
-        let shape = NetworkSettings::new(&[], Activation::Relu);
-        let spy = |setup: &mut Setup| {
-            Ok(Spy(
-                setup.network(shape.architecture(&setup.spaces.obs, 0, &[("q", 2)])?, &models::Init::Uniform)?,
-                Vec::new(),
-            ))
-        };
-        let mut agent =
-            OffPolicy::new(Setup::for_spaces(&Probe::bandit().spaces(), 2, 0), &settings, &shape, spy).unwrap();
-        let (mut progress, mut actions) = (Progress::start(total_steps), [0.0; 2]);
-        agent.explore(Obs::Floats(&[0.0; 2]), progress, &mut actions).unwrap();
-        progress.advance(2);
-        agent
-            .learn(&Steps::new(&[0.0; 2], &actions, &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2]), progress)
-            .unwrap();
-        let of_second: Vec<_> = agent.learner().1.iter().filter(|(reward, _)| *reward == -2.0).collect();
-        assert!(
-            of_second.len().abs_diff(200) <= 1 && (of_second[0].1 - 0.5_f32.powf(beta)).abs() < 1e-5,
-            "{of_second:?}"
-        );
-    }
-}
-
-#[test]
-fn warm_up_actions_repeat_as_often_as_asked() {
-    for (repetition, changes) in [(0.0, 0.5), (0.9, 0.05)] {
-        let settings: DqnSettings = settings(&[json!({"warm_up_repetition": repetition})]);
-        let mut agent = settings.build(Setup::for_spaces(&Probe::bandit().spaces(), 10_000, 0)).unwrap();
-        let mut progress = Progress::start(9);
-        let [first, second] = [(); 2].map(|()| {
-            let mut actions = vec![0.0; 10_000];
-            agent.explore(Obs::Floats(&[0.0; 10_000]), progress, &mut actions).unwrap();
-            progress.advance(1);
-            actions
-        });
-        let changed = first.iter().zip(&second).filter(|(first, second)| first != second).count();
-        assert!((changed as f64 / 1e4 - changes).abs() < 0.02 && (first.iter().sum::<f32>() / 1e4 - 0.5).abs() < 0.02);
-    }
-}
-
-#[test]
-fn steps_of_other_actions_than_the_explored_ones_are_refused() {
-    fn check<A: Algorithm>() {
-        let mut env = Serial::new(1, Probe::bandit).unwrap();
-        let (mut agent, mut action) = (A::default().build(Setup::new(&env, 0)).unwrap(), [0.0]);
-        agent.explore(env.obs(), Progress::start(9), &mut action).unwrap();
-        let refusal = agent.learn(&env.step(&[1.0 - action[0]]).unwrap(), Progress::start(9)).unwrap_err();
-        assert!(refusal.to_string().contains("`explore` last wrote"));
-    }
-    check::<DqnSettings>();
-    check::<PpoSettings>();
-}
-
-#[test]
-fn networks_that_would_start_equal_or_be_misread_are_refused() {
-    let (spaces, shape) = (Probe::bandit().spaces(), NetworkSettings::new(&[], Activation::Relu));
-    let network = |setup: &mut Setup, outputs| {
-        setup.network(shape.architecture(&spaces.obs, 0, &[("q", outputs)])?, &models::Init::Uniform)
-    };
-    let mut setup = Setup::for_spaces(&spaces, 1, 0);
-    network(&mut setup, 2).unwrap();
-    assert!(network(&mut setup, 2).unwrap_err().to_string().contains("would start equal"));
-
-    let quantiles = |setup: &mut Setup| Ok(Spy(network(setup, 2 * 51)?, Vec::new()));
-    let refusal = OffPolicy::new(Setup::for_spaces(&spaces, 1, 0), &Default::default(), &shape, quantiles).unwrap_err();
-    assert!(refusal.to_string().contains("102 outputs"));
 }
