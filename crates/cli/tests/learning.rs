@@ -76,6 +76,30 @@ fn value_based_presets() {
 
 #[test]
 #[ignore = "slow"]
+fn presets_with_quantiles() {
+    let jobs = [each(&["dqn", "mdqn"], "CartPole-v1", 475.0), each(&["dqn"], "Acrobot-v1", -100.0)].concat();
+    reach(jobs.into_iter().map(|(job, goal)| (job.set("quantiles", 16), goal)));
+}
+
+#[test]
+#[ignore = "slow"]
+fn pqn_presets() {
+    reach(
+        [("CartPole-v1", 475.0), ("Acrobot-v1", -100.0), ("Catch-v0", 0.95)]
+            .map(|(env, goal)| (Job::new("pqn", env), goal)),
+    );
+}
+
+#[test]
+#[ignore = "slow"]
+fn xqc_presets() {
+    reach(
+        [("Pendulum-v1", -180.0), ("MountainCarContinuous-v0", 90.0)].map(|(env, goal)| (Job::new("xqc", env), goal)),
+    );
+}
+
+#[test]
+#[ignore = "slow"]
 fn policy_gradient_presets() {
     let pendulum = [each(&["ppo"], "Pendulum-v1", -200.0), each(&["a2c"], "Pendulum-v1", -250.0)];
     reach(

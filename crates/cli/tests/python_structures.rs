@@ -99,6 +99,8 @@ fn a_mask_is_found_wherever_it_is_and_the_numbers_in_info_reach_the_user() {
         assert_eq!(desk.logs(place)["info/costs.fuel"][0], "2.5");
         assert!(check_export(&desk, place).starts_with(inputs));
     }
+    desk.run("train dqn gym:structures:Masked --env-arg place=info --set quantiles=4 --steps 200 --out quantiles");
+    assert!(check_export(&desk, "quantiles").ends_with("scores float[3]"));
 }
 
 #[test]
