@@ -41,7 +41,11 @@ fn quick<A: Algorithm>(spaces: &Spaces, changes: Value) -> A {
 
 /// Trains on the device, resumes for a step on the CPU and then on the device again, and scores the policy file on the CPU.
 fn learns<A: Algorithm, E: Env>(make: impl Fn() -> E, steps: u64, goal: f64) {
-    let (settings, folder) = (quick::<A>(&make().spaces(), json!({})), tempfile::tempdir().unwrap());
+    learns_with::<A, E>(json!({}), make, steps, goal);
+}
+
+fn learns_with<A: Algorithm, E: Env>(changes: Value, make: impl Fn() -> E, steps: u64, goal: f64) {
+    let (settings, folder) = (quick::<A>(&make().spaces(), changes), tempfile::tempdir().unwrap());
     for (backend, taken, steps) in
         [(device(), 0, steps), (Backend::cpu(), steps, steps + 4), (device(), steps + 4, steps + 8)]
     {
@@ -63,10 +67,12 @@ fn each_algorithm_learns_and_its_files_move_between_devices() {
     let continuous = || Probe::matching().continuous(-2.0, 2.0);
     learns::<DqnSettings, _>(Probe::matching, 4_000, 0.99);
     learns::<MunchausenSettings, _>(Probe::matching, 4_000, 0.99);
+    learns::<PqnSettings, _>(Probe::matching, 8_000, 0.99);
     learns::<SacSettings, _>(Probe::matching, 4_000, 0.99);
     learns::<SacSettings, _>(continuous, 6_000, 0.95);
     learns::<SacVSettings, _>(continuous, 6_000, 0.95);
     learns::<Td3Settings, _>(continuous, 8_000, 0.95);
+    learns_with::<XqcSettings, _>(json!({"atoms": 21}), continuous, 8_000, 0.95);
     learns::<ReinforceSettings, _>(Probe::matching, 12_000, 0.99);
     learns::<A2cSettings, _>(continuous, 20_000, 0.95);
     learns::<PpoSettings, _>(continuous, 20_000, 0.95);
@@ -80,6 +86,8 @@ fn a_convolutional_policy_learns() {
 #[test]
 fn masked_actions_with_several_parts_are_learned_from_a_dictionary() {
     learns::<DqnSettings, _>(Quiz::default, 4_000, 0.95);
+    learns_with::<DqnSettings, _>(json!({"quantiles": 4, "layer_norm": true}), Quiz::default, 4_000, 0.95);
+    learns::<PqnSettings, _>(Quiz::default, 16_000, 0.95);
     learns::<SacSettings, _>(Quiz::default, 4_000, 0.95);
     learns::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, 20_000, 0.95);
 }
@@ -126,9 +134,15 @@ fn replayed_updates_equal_eager_ones() {
         assert_replays_exactly::<SacVSettings, _>(continuous, changes());
         assert_replays_exactly::<DqnSettings, _>(Quiz::default, changes());
         assert_replays_exactly::<SacSettings, _>(Quiz::default, changes());
+        let mut quantiles = changes();
+        (quantiles["quantiles"], quantiles["dueling"]) = (3.into(), true.into());
+        assert_replays_exactly::<DqnSettings, _>(Probe::delayed, quantiles.clone());
+        assert_replays_exactly::<MunchausenSettings, _>(Quiz::default, quantiles);
         let mut td3 = changes();
         td3["policy_delay"] = td3.as_object_mut().unwrap().remove("target_update_interval").unwrap();
-        assert_replays_exactly::<Td3Settings, _>(continuous, td3);
+        assert_replays_exactly::<Td3Settings, _>(continuous, td3.clone());
+        td3["atoms"] = 11.into();
+        assert_replays_exactly::<XqcSettings, _>(continuous, td3);
     }
 
     let a2c = || json!({"learning_rate": "lin_0.004", "n_steps": 5, "ent_coef": 0.01});
@@ -138,6 +152,9 @@ fn replayed_updates_equal_eager_ones() {
     assert_replays_exactly::<A2cSettings, _>(continuous, a2c());
     assert_replays_exactly::<PpoSettings, _>(Catch::default, ppo());
     assert_replays_exactly::<PpoSettings, _>(continuous, ppo());
+    let pqn = || json!({"learning_rate": "lin_0.02", "n_steps": 5, "batch_size": 4});
+    assert_replays_exactly::<PqnSettings, _>(Catch::default, pqn());
+    assert_replays_exactly::<PqnSettings, _>(Quiz::default, pqn());
     let mut clipped = ppo();
     clipped["clip_range_vf"] = "lin_0.01".into();
     assert_replays_exactly::<PpoSettings, _>(|| Quiz { is_mixed: true, ..Quiz::default() }, clipped);

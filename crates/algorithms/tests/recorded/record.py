@@ -4,6 +4,7 @@ Usage: python record.py OUTPUT_FOLDER
 """
 
 import copy
+import itertools
 import json
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 import sb3_contrib
 import stable_baselines3 as sb3
 import torch
+from sb3_contrib.common.utils import quantile_huber_loss
 from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.sb2_compat.rmsprop_tf_like import RMSpropTFLike
 from stable_baselines3.common.type_aliases import ReplayBufferSamples
@@ -21,7 +23,13 @@ from torch import nn
 from torch.nn import functional
 
 OBS, CHOICES, WIDTH, ROWS, HIDDEN, UPDATES = 3, 3, 2, 6, [5, 4], 3
+QUANTILES = 5
 COMMON = {"learning_rate": 0.01, "gamma": 0.9}
+VECTOR = {"continuous": {"low": ["-9"] * OBS, "high": ["9"] * OBS}}
+MASKED_SPACES = {
+    "obs": {"dict": [["obs", VECTOR], ["action_mask", {"multi_binary": 7}]]},
+    "action": {"multi_discrete": [3, 4]},
+}
 
 
 class RandomWorld(gym.Env):
@@ -106,11 +114,16 @@ def off_policy(settings, discrete, weights, update, draws=0, weighted=True):
     return case | {"last": weights()}
 
 
-def sb3_off_policy(algorithm, settings, discrete, weights, tags, draws):
+def sb3_off_policy(algorithm, settings, discrete, weights, tags, draws, **policy_kwargs):
     model = algorithm(
-        "MlpPolicy", RandomWorld(discrete), policy_kwargs={"net_arch": HIDDEN}, seed=0, **settings, **COMMON
+        "MlpPolicy",
+        RandomWorld(discrete),
+        policy_kwargs={"net_arch": HIDDEN} | policy_kwargs,
+        seed=0,
+        **settings,
+        **COMMON,
     )
-    for name in ("q_net_target", "critic_target", "actor_target"):
+    for name in ("q_net_target", "quantile_net_target", "critic_target", "actor_target"):
         disturbed(getattr(model, name, nn.Identity()))
 
     if algorithm is sb3.SAC:
@@ -134,6 +147,26 @@ def sb3_dqn():
         return {"online": named(q=linears(model.q_net)), "target": named(q=linears(model.q_net_target))}
 
     return sb3_off_policy(sb3.DQN, {"max_grad_norm": 0.4}, True, weights, ["loss"], 0)
+
+
+def by_choice(layers):
+    """sb3-contrib gives every choice for each quantile in turn, and Tallow every quantile for each choice."""
+    last = copy.deepcopy(layers[-1])
+    for parameter in last.parameters():
+        parameter.data = parameter.data.unflatten(0, (QUANTILES, -1)).transpose(0, 1).flatten(0, 1)
+    return [*layers[:-1], last]
+
+
+def sb3_qr_dqn():
+    def weights(model):
+        networks = {"online": model.quantile_net, "target": model.quantile_net_target}
+        return {key: named(q=by_choice(linears(network))) for key, network in networks.items()}
+
+    case = sb3_off_policy(
+        sb3_contrib.QRDQN, {"max_grad_norm": 0.4, "batch_size": ROWS}, True, weights, ["loss"], 0, n_quantiles=QUANTILES
+    )
+    case["settings"] |= {"quantiles": QUANTILES, "optimizer_epsilon": 0.01 / ROWS}
+    return case
 
 
 def sb3_sac():
@@ -174,6 +207,11 @@ def adam(parameters):
     return torch.optim.Adam(parameters, COMMON["learning_rate"])
 
 
+def dueling_weights(online, target):
+    networks = {"online": online, "target": target}
+    return {key: named(advantage=linears(pair[0]), value=linears(pair[1])) for key, pair in networks.items()}
+
+
 def torch_double_dueling():
     online = nn.ModuleList([mlp(OBS, CHOICES), mlp(OBS, 1)])
     target, optimizer = disturbed(copy.deepcopy(online)), adam(online.parameters())
@@ -187,11 +225,42 @@ def torch_double_dueling():
         best = q(online, obs).topk(2).values
         return {"action_gap": (best[:, 0] - best[:, 1]).mean(), "loss": descend(optimizer, (weight * errors).mean())}
 
-    def weights():
-        networks = {"online": online, "target": target}
-        return {key: named(advantage=linears(pair[0]), value=linears(pair[1])) for key, pair in networks.items()}
+    return off_policy({"double": True, "dueling": True}, True, lambda: dueling_weights(online, target), update)
 
-    return off_policy({"double": True, "dueling": True}, True, weights, update)
+
+def torch_quantiles(munchausen):
+    """Dueling quantiles, with double or Munchausen targets, under sb3-contrib's loss for each row."""
+    online = nn.ModuleList([mlp(OBS, CHOICES * QUANTILES), mlp(OBS, QUANTILES)])
+    target, optimizer, rows = disturbed(copy.deepcopy(online)), adam(online.parameters()), torch.arange(ROWS)
+
+    def theta(network, obs):
+        advantage = network[0](obs).view(ROWS, CHOICES, QUANTILES)
+        return network[1](obs)[:, None] + advantage - advantage.mean(1, keepdim=True)
+
+    def update(obs, action, reward, discount, next_obs, weight):
+        ahead = theta(target, next_obs)
+        if munchausen:
+            log_policy, next_log_policy = [(each.mean(2) / 0.5).log_softmax(1) for each in (theta(target, obs), ahead)]
+            reward = reward + 0.9 * (0.5 * log_policy.gather(1, action)).clamp(-1, 0)
+            ahead = (next_log_policy.exp()[..., None] * (ahead - 0.5 * next_log_policy[..., None])).sum(1)
+        else:
+            ahead = ahead[rows, theta(online, next_obs).mean(2).argmax(1)]
+        y, taken = (reward + discount * ahead).detach(), theta(online, obs)[rows, action[:, 0]]
+        loss = sum(weight[row] * quantile_huber_loss(taken[row, None], y[row, None]) for row in rows) / ROWS
+        best = theta(online, obs).mean(2).topk(2).values
+        return {"action_gap": (best[:, 0] - best[:, 1]).mean(), "loss": descend(optimizer, loss)}
+
+    own = {"temperature": 0.5} if munchausen else {"double": True}
+    settings = own | {"dueling": True, "quantiles": QUANTILES}
+    return off_policy(settings, True, lambda: dueling_weights(online, target), update)
+
+
+def squashed_sample(output):
+    mean, log_std = output.chunk(2, 1)
+    normal = torch.distributions.Normal(mean, log_std.exp())
+    policy = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform(cache_size=1))
+    action = policy.rsample()
+    return action, policy.log_prob(action).sum(1, keepdim=True)
 
 
 def torch_sac(discrete, with_value, min_q=True):
@@ -211,12 +280,9 @@ def torch_sac(discrete, with_value, min_q=True):
             return *[(policy.probs * each).sum(1, keepdim=True) for each in (torch.min(*q), q[0])], policy.entropy()[
                 :, None
             ]
-        mean, log_std = actor(obs).chunk(2, 1)
-        normal = torch.distributions.Normal(mean, log_std.exp())
-        policy = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform(cache_size=1))
-        action = policy.rsample()
+        action, log_prob = squashed_sample(actor(obs))
         q = [judge(torch.cat([obs, action], 1)) for judge in judges]
-        return torch.min(*q), q[0], -policy.log_prob(action).sum(1, keepdim=True)
+        return torch.min(*q), q[0], -log_prob
 
     def update(obs, action, reward, discount, next_obs, weight):
         def fit(module, predictions, y):
@@ -252,6 +318,76 @@ def torch_sac(discrete, with_value, min_q=True):
         {"ent_coef": 0.5, "actor_uses_min_q": min_q} if with_value else {"initial_ent_coef": 0.5, "target_entropy": 0.9}
     )
     return off_policy({"tau": 0.1} | own, discrete, weights, update, draws=0 if discrete else 1)
+
+
+def conditioned(inputs, outputs):
+    layers = [nn.BatchNorm1d(inputs, 1e-3, 0.01)]
+    for before, after in zip([inputs, *HIDDEN], HIDDEN, strict=False):
+        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after, 1e-3, 0.01), nn.ReLU()]
+    return nn.Sequential(*layers, nn.Linear(HIDDEN[-1], outputs))
+
+
+def with_statistics(**chains):
+    """As `named`, for networks with batch normalisation. Tallow holds the biases that they lack at 0."""
+    tensors = {}
+    for name, network in chains.items():
+        for index, layer in enumerate(layer for layer in network if not isinstance(layer, nn.ReLU)):
+            own = {"bias": torch.zeros(len(layer.weight))} | layer.state_dict()
+            tensors |= {f"{name}.{index}.{kind}": flat(each) for kind, each in own.items() if each.is_floating_point()}
+    return tensors
+
+
+def torch_xqc():
+    """XQC from its paper's equations, on seven atoms that are narrow enough for some targets to be clipped."""
+    atoms, log_alpha = torch.linspace(-3, 3, 7), torch.tensor(0.3).log().requires_grad_()
+    actor = disturbed(conditioned(OBS, 2 * WIDTH))
+    critics = disturbed(nn.ModuleList(conditioned(OBS + WIDTH, len(atoms)) for _ in range(2)))
+    target, alpha_optimizer, calls = disturbed(copy.deepcopy(critics)), adam([log_alpha]), itertools.count(1)
+    optimizers = {module: adam(module.parameters()) for module in (actor, critics)}
+
+    def fit(module, loss):
+        descend(optimizers[module], loss)
+        for layer in linears(module):
+            layer.weight.data = functional.normalize(layer.weight.data)
+        # The next normalisation cancels the input's shift, whose gradient is nothing but rounding.
+        for network in critics if module is critics else [actor]:
+            network[0].bias.data.zero_()
+        return loss
+
+    def update(obs, action, reward, discount, next_obs, weight):
+        alpha = log_alpha.exp().item()
+        with torch.no_grad():
+            next_action, next_log_prob = squashed_sample(actor.eval()(next_obs))
+            joint = torch.cat([torch.cat([obs, action], 1), torch.cat([next_obs, next_action], 1)])
+            ahead = torch.stack([each.train()(joint)[ROWS:].softmax(1) for each in target])
+            lower = ahead[(ahead @ atoms).argmin(0), torch.arange(ROWS)]
+            places = (reward + discount * (atoms - alpha * next_log_prob)).clamp(-3, 3) + 3
+            masses = torch.zeros(ROWS, len(atoms)).scatter_add(1, places.ceil().long(), lower * places.frac())
+            masses = masses.scatter_add(1, places.floor().long(), lower * (1 - places.frac()))
+        logits = [each.train()(joint)[:ROWS] for each in critics]
+        errors = sum(functional.cross_entropy(each, masses, reduction="none") for each in logits)
+        logs = {"mean_q": (logits[0].softmax(1) @ atoms).mean(), "entropy": -next_log_prob.mean(), "ent_coef": alpha}
+        logs["critic_loss"] = fit(critics, (weight[:, 0] * errors).mean())
+        for behind, ahead in zip(target.state_dict().values(), critics.state_dict().values(), strict=True):
+            if behind.is_floating_point():
+                behind.lerp_(ahead, 0.1)
+        if next(calls) % 2 == 0:
+            action, log_prob = squashed_sample(actor.train()(obs))
+            q = [each.eval()(torch.cat([obs, action], 1)).softmax(1) @ atoms for each in critics]
+            fit(actor, (alpha * log_prob[:, 0] - torch.min(*q)).mean())
+            descend(alpha_optimizer, log_alpha * (WIDTH / 2 - log_prob.mean().item()))
+        return logs
+
+    def weights():
+        pairs = {"critics": critics, "target": target}
+        pairs = {key: with_statistics(critic0=pair[0], critic1=pair[1]) for key, pair in pairs.items()}
+        return pairs | {"actor": with_statistics(actor=actor)}
+
+    settings = {"tau": 0.1, "atoms": len(atoms), "value_bound": 3, "policy_delay": 2, "initial_ent_coef": 0.3}
+    case = off_policy(settings, False, weights, update, draws=2)
+    for rows in case["updates"][::2]:
+        del rows["noise"][ROWS * WIDTH :]
+    return case
 
 
 def step_record(obs, action, reward, next_obs, status):
@@ -308,9 +444,7 @@ def sb3_on_policy(algorithm, discrete, settings, tags, ours=None, **policy_kwarg
         "last": weights(),
     }
     if is_masked:
-        vector = {"continuous": {"low": ["-9"] * OBS, "high": ["9"] * OBS}}
-        parts = [["obs", vector], ["action_mask", {"multi_binary": 7}]]
-        case["spaces"] = {"obs": {"dict": parts}, "action": {"multi_discrete": [3, 4]}}
+        case["spaces"] = MASKED_SPACES
     return case | {"log_std": [] if discrete else flat(policy.log_std)}
 
 
@@ -354,6 +488,67 @@ def torch_reinforce(discrete):
     return {"settings": settings, "discrete": discrete, "initial": initial, "steps": steps, "logs": logs, "last": last}
 
 
+def torch_pqn():
+    """The paper's returns for two lanes under masks, in enough epochs for RAdam to start rectifying."""
+    network = nn.Sequential(
+        nn.Linear(OBS, 5), nn.LayerNorm(5), nn.ReLU(), nn.Linear(5, 4), nn.LayerNorm(4), nn.ReLU(), nn.Linear(4, 7)
+    )
+    optimizer, steps = torch.optim.RAdam(disturbed(network).parameters(), COMMON["learning_rate"]), []
+    worlds = [MaskedWorld(True), MaskedWorld(True)]
+
+    def weights():
+        return {"model": named(q=[layer for layer in network if not isinstance(layer, nn.ReLU)])}
+
+    def shown(world, obs):
+        return torch.tensor([*obs, *world.action_masks()], dtype=torch.float32)
+
+    def best(obs):
+        q = network(obs[:OBS]).detach().masked_fill(obs[OBS:] == 0, -torch.inf)
+        return (q[:3].max() + q[3:].max()).nan_to_num(neginf=0)
+
+    def play(world, obs):
+        action = torch.cat([obs[OBS : OBS + 3].multinomial(1), obs[OBS + 3 :].multinomial(1)])
+        next_obs, reward, terminated, truncated, _ = world.step(action)
+        status = "Terminated" if terminated else "Truncated" if truncated else "Running"
+        next_obs = shown(world, next_obs)
+        if status == "Truncated" and reward > 0:
+            next_obs[OBS : OBS + 3] = 0
+        return obs, action, torch.tensor(reward), next_obs, status
+
+    initial, latest = weights(), [shown(world, world.reset(seed=lane)[0]) for lane, world in enumerate(worlds)]
+    for _ in range(UPDATES):
+        rollout, rows = [], []
+        for _ in range(6):
+            rollout.append([play(world, obs) for world, obs in zip(worlds, latest, strict=True)])
+            *arrays, status = zip(*rollout[-1], strict=True)
+            steps.append(step_record(*map(torch.stack, arrays), status))
+            latest = [
+                next_obs if status == "Running" else shown(world, world.reset()[0])
+                for world, (*_, next_obs, status) in zip(worlds, rollout[-1], strict=True)
+            ]
+        for lane in zip(*rollout, strict=True):
+            later = None
+            for obs, action, reward, next_obs, status in reversed(lane):
+                ahead = best(next_obs) * (status != "Terminated")
+                if status == "Running" and later is not None:
+                    ahead = 0.65 * later + 0.35 * ahead
+                later = reward + COMMON["gamma"] * ahead
+                rows.append((obs[:OBS], action + torch.tensor([0, 3]), later))
+        obs, columns, returns = map(torch.stack, zip(*rows, strict=True))
+        for _ in range(3):
+            q = network(obs).gather(1, columns).sum(1)
+            logs = {"mean_q": q.mean(), "loss": descend(optimizer, 0.5 * (q - returns).square().mean())}
+    assert any(sum(step["next_obs"][OBS : OBS + 3]) == 0 for step in steps), "some state has no legal action"
+    return {
+        "settings": COMMON | {"n_steps": 6, "batch_size": 12, "n_epochs": 3, "max_grad_norm": None},
+        "spaces": MASKED_SPACES,
+        "initial": initial,
+        "steps": steps,
+        "logs": {f"train/{tag}": flat(value)[0] for tag, value in logs.items()},
+        "last": weights(),
+    }
+
+
 def cases():
     yield "dqn", sb3_dqn()
     yield "dqn double dueling", torch_double_dueling()
@@ -380,6 +575,11 @@ def cases():
         ours, theirs = {"activation": name, "critic_net_arch": [3]}, {"net_arch": {"pi": HIDDEN, "vf": [3]}}
         clipped = ppo | {"clip_range_vf": 0.03}
         yield f"ppo {name}", sb3_on_policy(sb3.PPO, True, clipped, tags, ours, activation_fn=kind, **theirs)
+    yield "dqn quantiles", sb3_qr_dqn()
+    yield "dqn double dueling quantiles", torch_quantiles(munchausen=False)
+    yield "mdqn dueling quantiles", torch_quantiles(munchausen=True)
+    yield "pqn", torch_pqn()
+    yield "xqc", torch_xqc()
 
 
 if __name__ == "__main__":

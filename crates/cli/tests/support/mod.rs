@@ -160,6 +160,9 @@ pub fn short_runs() -> Vec<String> {
         format!("soft-dqn Acrobot-v1 {off_policy} --set replay=rank --set normalize=true"),
         format!("mdqn Catch-v0 {off_policy} --set replay=rank --set n_steps=2 --set n_envs=2"),
         format!("dqn Catch-v0 {off_policy} --set normalize=true"),
+        format!("mdqn Acrobot-v1 {off_policy} --set quantiles=5 --set dueling=true --set replay=proportional"),
+        "pqn CartPole-v1 --set n_envs=3 --set n_steps=23 --set batch_size=16 --set normalize=true".into(),
+        "ppo Catch-v0 --set layer_norm=true --set n_steps=230 --set n_epochs=1 --set activation=gelu".into(),
         "reinforce CartPole-v0 --set n_envs=2 --set batch_size=50".into(),
         "reinforce Catch-v0 --set return_steps=4 --set batch_size=9".into(),
         "a2c Pendulum-v1 --set n_envs=3 --set normalize=true --set learning_rate=lin_1e-3".into(),
@@ -169,6 +172,7 @@ pub fn short_runs() -> Vec<String> {
         format!("sac CartPole-v1 {off_policy} --set n_steps=2"),
         format!("sac-v MountainCar-v0 {off_policy} --set warm_up_repetition=0.9 --set train_freq=7 --set gradient_steps=3"),
         format!("td3 Pendulum-v1 {off_policy} --set n_envs=2 --set normalize=true --set policy_delay=3"),
+        format!("xqc Pendulum-v1 {off_policy} --set learning_starts=100 --set atoms=11 --set value_bound=1 --set replay=rank"),
     ];
     let common =
         "--preset none --steps 3000 --set net_arch=[16] --set eval_freq=700 --set eval_episodes=2 --set log_freq=130";
