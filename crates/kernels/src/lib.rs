@@ -14,7 +14,9 @@ mod orthonormal;
 mod pass;
 mod pool;
 mod simd;
+mod sparse;
 mod tensor;
+mod transpose;
 
 pub use activation::Activation;
 #[doc(hidden)]

@@ -1,31 +1,43 @@
-//! A safe front for the `gemm` crate.
+//! Matrix products: by the `gemm` crate, unless enough of an operand is zero.
 #![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::ops::Range;
+use std::slice;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::simd::vectorised;
+use crate::sparse::{self, Strip};
+use crate::transpose::transpose;
 use crate::{Buffer, Pool};
 
 /// `gemm` computes products of up to this many elements as dot products.
 pub const DOT_PRODUCTS: usize = 256;
 /// It does so for several rows at once on x86 alone. Elsewhere only a single row is multiplied without allocating.
 const DOT_ROWS: usize = if cfg!(target_arch = "x86_64") { 16 } else { 1 };
-/// Columns in one task of a product that is shared between threads.
-const SHARED_COLUMNS: usize = 256;
+/// A product that is shared between threads has at least this many tasks, if they can have enough columns.
+const SHARED_TASKS: usize = 8;
+const SHARED_COLUMNS: Range<usize> = 64..256;
+/// A product of fewer multiply-adds is not worth searching for zeros.
+const MIN_SPARSE_COST: usize = 100_000;
+/// Zeros are skipped if that is expected to take at most this share of the time.
+const WORTHWHILE: f32 = 0.9;
+/// A transposed product is turned around this many rows at a time.
+const BAND: usize = 16;
 
 thread_local! {
     static TRANSPOSED_PRODUCT: RefCell<Buffer> = RefCell::default();
+    static TURNED: RefCell<Buffer> = RefCell::default();
 }
 
 /// A matrix that borrows its values. No dimension is zero.
 #[derive(Clone, Copy)]
 pub struct Matrix<'a> {
-    values: &'a [f32],
-    rows: usize,
-    columns: usize,
-    row_stride: usize,
-    column_stride: usize,
+    pub values: &'a [f32],
+    pub rows: usize,
+    pub columns: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
 }
 
 impl<'a> Matrix<'a> {
@@ -48,24 +60,28 @@ impl<'a> Matrix<'a> {
         Self { values: &self.values[range.start * self.row_stride..], rows: range.len(), ..self }
     }
 
+    pub fn columns(self, range: Range<usize>) -> Self {
+        self.transposed().rows(range).transposed()
+    }
+
     /// Overwrites `product`, row after row, with `self · right`.
     pub fn times(self, right: Matrix<'_>, product: &mut [f32]) {
         assert_eq!(product.len(), self.rows * right.columns);
         // SAFETY: `product` is borrowed exclusively and holds every row.
-        unsafe { self.times_oriented(right, product.as_mut_ptr(), right.columns) }
+        unsafe { self.multiply(right, product.as_mut_ptr(), right.columns, false) }
     }
 
     /// As [`times`](Self::times), with `right` shared out by columns so that each thread reads only its part.
     pub fn times_shared(self, right: Matrix<'_>, product: &mut [f32], pool: &Pool) {
         assert_eq!(product.len(), self.rows * right.columns);
-        let width =
-            right.columns.div_ceil(right.columns.div_ceil(SHARED_COLUMNS).next_multiple_of(2)).next_multiple_of(16);
+        let count = right.columns.div_ceil(SHARED_COLUMNS.end).next_multiple_of(2).max(SHARED_TASKS);
+        let width = right.columns.div_ceil(count).next_multiple_of(16).max(SHARED_COLUMNS.start);
         let parts = (0..right.columns).step_by(width).map(|start| start..right.columns.min(start + width));
         let first = AtomicPtr::new(product.as_mut_ptr());
         pool.for_each(parts, product.len() * self.columns, |columns| {
-            let part = right.transposed().rows(columns.clone()).transposed();
+            let part = right.columns(columns.clone());
             // SAFETY: `product` is borrowed exclusively and holds every row, and no two tasks share a column.
-            unsafe { self.times_oriented(part, first.load(Ordering::Relaxed).add(columns.start), right.columns) }
+            unsafe { self.multiply(part, first.load(Ordering::Relaxed).add(columns.start), right.columns, false) }
         });
     }
 
@@ -88,39 +104,59 @@ impl<'a> Matrix<'a> {
     pub fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
         assert_eq!(sum.len(), self.rows * right.columns);
         // SAFETY: `sum` is borrowed exclusively and holds every row.
-        unsafe { self.gemm(right, sum.as_mut_ptr(), right.columns, true) }
+        unsafe { self.multiply(right, sum.as_mut_ptr(), right.columns, true) }
     }
 
-    /// `gemm` repacks a transposed right operand. If that is large and `self` is short, it is quicker
-    /// to compute the transposed product and turn that around.
+    /// Takes the quickest way that the operands allow.
     ///
     /// # Safety
     /// As for [`gemm`](Self::gemm).
-    unsafe fn times_oriented(self, right: Matrix<'_>, product: *mut f32, row_stride: usize) {
+    unsafe fn multiply(self, right: Matrix<'_>, product: *mut f32, row_stride: usize, accumulate: bool) {
+        let deliver = |row: usize, columns: Range<usize>, values: &[f32]| {
+            assert!(row < self.rows && columns.end <= right.columns);
+            // SAFETY: the caller lends these elements exclusively, and this is the only reference to them.
+            let own =
+                unsafe { slice::from_raw_parts_mut(product.add(row * row_stride + columns.start), columns.len()) };
+            vectorised!(for (own, value) in own.iter_mut().zip(values) {
+                *own = if accumulate { *own + value } else { *value };
+            });
+        };
+        // Some rows of the product, from those of its transpose.
+        let deliver_turned = |rows: Range<usize>, values: &[f32], stride: usize| {
+            TURNED.with_borrow_mut(|turned| {
+                turned.resize(BAND * right.columns);
+                for first in (0..rows.len()).step_by(BAND) {
+                    let band = BAND.min(rows.len() - first);
+                    vectorised!(transpose(&values[first..], [right.columns, band], stride, turned, right.columns));
+                    let lines = (rows.start + first..).zip(turned.chunks_exact(right.columns).take(band));
+                    lines.for_each(|(row, values)| deliver(row, 0..right.columns, values));
+                }
+            });
+        };
+
+        let (turned_left, turned_right) = (right.transposed(), self.transposed());
+        if self.rows * self.columns * right.columns >= MIN_SPARSE_COST {
+            let as_given = sparse::relative_cost(self, right);
+            let turned = sparse::relative_cost(turned_left, turned_right) + 12.0 / self.columns as f32;
+            if as_given < turned.min(WORTHWHILE) {
+                return sparse::product(self, right, &mut |Strip { columns, values, stride }| {
+                    (0..).zip(values.chunks(stride)).for_each(|(row, values)| deliver(row, columns.clone(), values));
+                });
+            } else if turned < WORTHWHILE {
+                let mut take = |Strip { columns, values, stride }: Strip<'_>| deliver_turned(columns, values, stride);
+                return sparse::product(turned_left, turned_right, &mut take);
+            }
+        }
+        // `gemm` repacks a transposed right operand. If that is large and `self` is short, the transposed product is quicker.
         if right.row_stride != 1 || !(2..=96).contains(&self.rows) || self.columns < 128 || right.columns < 32 {
             // SAFETY: the caller's promise is the same.
-            return unsafe { self.gemm(right, product, row_stride, false) };
+            return unsafe { self.gemm(right, product, row_stride, accumulate) };
         }
         TRANSPOSED_PRODUCT.with_borrow_mut(|scratch| {
             scratch.resize(self.rows * right.columns);
             // SAFETY: `scratch` is borrowed exclusively and has just been made large enough.
-            unsafe { right.transposed().gemm(self.transposed(), scratch.as_mut_ptr(), self.rows, false) };
-            // Eight columns at a time, so that each store is a whole vector.
-            for (block, columns) in scratch.chunks(8 * self.rows).enumerate() {
-                let width = columns.len() / self.rows;
-                for row in 0..self.rows {
-                    // SAFETY: the caller lends these elements exclusively.
-                    let values =
-                        unsafe { std::slice::from_raw_parts_mut(product.add(row * row_stride + 8 * block), width) };
-                    match <&mut [f32; 8]>::try_from(&mut *values) {
-                        Ok(values) => *values = std::array::from_fn(|column| columns[column * self.rows + row]),
-                        Err(_) => values
-                            .iter_mut()
-                            .zip(columns[row..].iter().step_by(self.rows))
-                            .for_each(|(value, source)| *value = *source),
-                    }
-                }
-            }
+            unsafe { turned_left.gemm(turned_right, scratch.as_mut_ptr(), self.rows, false) };
+            deliver_turned(0..self.rows, scratch, self.rows);
         });
     }
 
@@ -157,5 +193,69 @@ impl<'a> Matrix<'a> {
                 gemm::Parallelism::None,
             );
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Values within ±1, of which about the share `zeros` are 0.
+    fn values(len: usize, zeros: f32, mut state: u32) -> Vec<f32> {
+        let mut draw = move || {
+            state = state.wrapping_mul(1_664_525).wrapping_add(1_013_904_223);
+            (state >> 8) as f32 / (1 << 24) as f32
+        };
+        (0..len).map(|_| if draw() < zeros { 0.0 } else { 2.0 * draw() - 1.0 }).collect()
+    }
+
+    fn view(values: &[f32], [rows, columns]: [usize; 2], is_transposed: bool) -> Matrix<'_> {
+        if is_transposed { Matrix::new(values, rows).transposed() } else { Matrix::new(values, columns) }
+    }
+
+    fn naive(left: Matrix<'_>, right: Matrix<'_>) -> Vec<f32> {
+        let at =
+            |matrix: Matrix<'_>, row, column| matrix.values[row * matrix.row_stride + column * matrix.column_stride];
+        let dot = |row, column| (0..left.columns).map(|k| at(left, row, k) * at(right, k, column)).sum();
+        (0..left.rows * right.columns).map(|index| dot(index / right.columns, index % right.columns)).collect()
+    }
+
+    #[test]
+    fn every_way_of_multiplying_gives_the_plain_product() {
+        let (pool, mut sparse_ways) = (Pool::new(2), 0);
+        for [rows, depth, columns] in [[33, 64, 128], [70, 131, 65], [17, 300, 400], [150, 63, 33], [1, 500, 203]] {
+            for (case, zeros) in
+                [[0.0, 0.0], [0.85, 0.0], [0.0, 0.85], [0.6, 0.9], [1.0, 0.0]].into_iter().cycle().take(20).enumerate()
+            {
+                let (first, second) = (values(rows * depth, zeros[0], 1), values(depth * columns, zeros[1], 2));
+                let (left, right) =
+                    (view(&first, [rows, depth], case & 1 > 0), view(&second, [depth, columns], case & 2 > 0));
+                sparse_ways += usize::from(sparse::relative_cost(left, right) < WORTHWHILE);
+                let mut products = [7.0, 7.0, 0.0, 7.0].map(|stale| vec![stale; rows * columns]);
+                left.times(right, &mut products[0]);
+                left.times_shared(right, &mut products[1], &pool);
+                (0..2).for_each(|_| left.add_times(right, &mut products[2]));
+                products[2].iter_mut().for_each(|sum| *sum /= 2.0);
+                sparse::product(left, right, &mut |strip| {
+                    for (own, values) in products[3].chunks_mut(columns).zip(strip.values.chunks(strip.stride)) {
+                        own[strip.columns.clone()].copy_from_slice(&values[..strip.columns.len()]);
+                    }
+                });
+                let expected = naive(left, right);
+                for (way, product) in products.iter().enumerate() {
+                    let is_close = product.iter().zip(&expected).all(|(ours, plain)| (ours - plain).abs() < 1e-4);
+                    assert!(is_close, "way {way} of {rows}×{depth}×{columns}, case {case}");
+                }
+            }
+        }
+        assert!(sparse_ways >= 20, "{sparse_ways}");
+    }
+
+    #[test]
+    fn a_nan_among_zeros_comes_through() {
+        let (mut left, right, mut product) = (vec![0.0; 64 * 128], values(128 * 128, 0.0, 3), vec![0.0; 64 * 128]);
+        left[5 * 128 + 77] = f32::NAN;
+        Matrix::new(&left, 128).times(Matrix::new(&right, 128), &mut product);
+        assert!(product.iter().enumerate().all(|(index, value)| value.is_nan() == (index / 128 == 5)));
     }
 }
