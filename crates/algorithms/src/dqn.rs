@@ -115,7 +115,7 @@ impl Dqn {
 
     /// Q(s, ·) by the online network, for encoded observations.
     pub(crate) fn q_values(&self, obs: &Tensor) -> Result<Tensor> {
-        self.estimate.means(&self.theta(&self.online, obs)?)
+        self.estimate.means(&self.theta(&self.online.detached(), obs)?)
     }
 
     /// θ(s, ·), which is Q or its quantiles. With dueling branches, θ = V + A − mean A.
@@ -130,7 +130,7 @@ impl Dqn {
 
     /// y = r + d·θ̄(s′, argmax Q̄(s′, ·)); in double Q-learning the argmax is the online network's.
     fn td_target(&self, batch: &Batch) -> Result<Tensor> {
-        let target_theta = |obs| Ok(self.theta(&self.target, obs)?.detach());
+        let target_theta = |obs| self.theta(&self.target.detached(), obs);
         if let Some(soft) = &self.soft {
             return soft.td_target(batch, target_theta, &self.estimate);
         }

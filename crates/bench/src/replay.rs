@@ -42,46 +42,40 @@ impl Sampler {
         Ok(())
     }
 
-    /// Samples per second, and the allocations in a thousand further pushes and rounds.
-    fn time(&mut self, replay: &mut Replay, mut push: impl FnMut(&mut Replay) -> Result<()>) -> Result<(f64, f64)> {
+    /// Samples per second.
+    fn time(&mut self, replay: &mut Replay) -> Result<f64> {
         replay.set_importance_exponent(0.4)?;
-        let rate = calls_per_second(Duration::from_secs(2), || self.round(replay))? * self.priorities.len() as f64;
-        let mut result = Ok(());
-        let counted = allocation_counter::measure(|| {
-            result = (0..1_000).try_for_each(|_| push(replay).and_then(|()| self.round(replay)))
-        });
-        result.map(|()| (rate, counted.count_total as f64))
+        Ok(calls_per_second(Duration::from_secs(2), || self.round(replay))? * self.priorities.len() as f64)
     }
 }
 
 impl Vectors {
     pub fn measure(&self, with_notes: bool) -> Result<Measurement> {
-        let (rate, allocations) = self.at_size(self.size)?;
+        let rate = self.at_size(self.size)?;
         let mut notes = Measurement::default().notes;
-        notes.insert("allocations once warm".into(), allocations);
         for (label, size) in
             [("0.1M", 100_000), ("1M", 1_000_000), ("10M", 10_000_000)].into_iter().filter(|_| with_notes)
         {
             notes.insert(
                 format!("ns a sample at {label}"),
-                1e9 / if size == self.size { rate } else { self.at_size(size)?.0 },
+                1e9 / if size == self.size { rate } else { self.at_size(size)? },
             );
         }
         Ok(Measurement { rate, notes })
     }
 
-    fn at_size(&self, size: usize) -> Result<(f64, f64)> {
+    fn at_size(&self, size: usize) -> Result<f64> {
         let spaces = Spaces::new(Space::bounded(17, 0.0, 1.0), Space::bounded(6, 0.0, 1.0));
         let mut replay = Replay::new(&spaces, ReplaySettings::new(size).with_sampling(self.sampling))?;
         let mut rng = Seed(1).rng();
         let push = |replay: &mut Replay| {
-            Ok(replay.push(&Steps::new(&[0.5; 17], &[0.5; 6], &[0.5], &[0.5; 17], &[Status::Running]))?)
+            replay.push(&Steps::new(&[0.5; 17], &[0.5; 6], &[0.5], &[0.5; 17], &[Status::Running]))
         };
         for id in 0..size as u64 {
             push(&mut replay)?;
             replay.update_priorities(&[id], &[rng.uniform(0.01, 1.01) as f32])?;
         }
-        Sampler::new(256).time(&mut replay, push)
+        Sampler::new(256).time(&mut replay)
     }
 }
 
@@ -100,11 +94,11 @@ impl Frames {
             time += 1;
             window[4 * frame..][..8].copy_from_slice(&time.to_le_bytes());
             let status = [Status::from_flags(time.is_multiple_of(self.episode_steps), false)];
-            Ok(replay.push(&Steps::new(&window[..4 * frame], &[0.0], &[0.0], &window[frame..], &status))?)
+            replay.push(&Steps::new(&window[..4 * frame], &[0.0], &[0.0], &window[frame..], &status))
         };
         (0..self.size + self.size / 10).try_for_each(|_| push(&mut replay))?;
         let bytes = (resident_bytes()? - before) / self.size as f64;
-        let (rate, allocations) = Sampler::new(32).time(&mut replay, push)?;
+        let rate = Sampler::new(32).time(&mut replay)?;
 
         let (folder, started) = (tempfile::tempdir()?, Instant::now());
         let mut saving_bytes = 0.0;
@@ -116,7 +110,6 @@ impl Frames {
         })?;
         let notes = [
             ("bytes a transition", bytes),
-            ("allocations once warm", allocations),
             ("seconds to save", started.elapsed().as_secs_f64()),
             ("MB more while saving", saving_bytes / 1e6),
         ];

@@ -63,6 +63,16 @@ pub trait Agent: Any + Persist + Send {
     /// Writes an exploring action for each lane, in the environment's units.
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()>;
 
+    /// Whether the training that is due for the step under way can do without that step's result.
+    fn can_update_ahead(&self) -> bool {
+        false
+    }
+
+    /// If so, does it while the environment steps, which `progress` already counts. Nobody need call this.
+    fn update_ahead(&mut self, _progress: Progress) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes in the result of the last [`explore`](Self::explore). The steps' actions must be the ones that it wrote.
     fn record(&mut self, _steps: &Steps<'_>) -> Result<()> {
         Err(Error::Input("an agent must implement `learn`, or `record` and `update`".into()))
@@ -102,6 +112,14 @@ impl Agent for Box<dyn Agent> {
 
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()> {
         (**self).explore(obs, progress, actions)
+    }
+
+    fn can_update_ahead(&self) -> bool {
+        (**self).can_update_ahead()
+    }
+
+    fn update_ahead(&mut self, progress: Progress) -> Result<()> {
+        (**self).update_ahead(progress)
     }
 
     fn record(&mut self, steps: &Steps<'_>) -> Result<()> {

@@ -11,6 +11,7 @@ mod metrics;
 #[doc(hidden)]
 pub mod migrate;
 mod obs;
+mod overlap;
 mod part;
 mod persist;
 mod picture;
@@ -35,6 +36,7 @@ pub use figure::printable;
 pub use lanes::{Lanes, Played};
 pub use metrics::Metrics;
 pub use obs::{Element, Obs, ObsBuffer, ObsMut, Widths};
+pub use overlap::{Meanwhile, Overlap};
 pub use part::{Part, Role};
 #[doc(hidden)]
 pub use persist::check_version;

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Archive, Error, Metrics, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+use crate::{Archive, Error, Meanwhile, Metrics, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
 
 /// Copies of an environment, called lanes, that step together and reset themselves.
 ///
@@ -27,6 +27,11 @@ pub trait VecEnv: Send {
     ///
     /// The result must report finished episodes, through [`Steps::with_episodes`].
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>>;
+
+    /// As [`step`](Self::step), with some work done `meanwhile`. By default a slow step moves to another thread.
+    fn step_while<'a>(&'a mut self, actions: &'a [f32], meanwhile: Meanwhile<'_>) -> Result<Steps<'a>> {
+        meanwhile.moving_step(|| self.step(actions))
+    }
 
     /// The most steps in an episode, if there is such a limit.
     fn episode_limit(&self) -> Option<u64> {
@@ -82,6 +87,10 @@ impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
 
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
         (**self).step(actions)
+    }
+
+    fn step_while<'a>(&'a mut self, actions: &'a [f32], meanwhile: Meanwhile<'_>) -> Result<Steps<'a>> {
+        (**self).step_while(actions, meanwhile)
     }
 
     fn episode_limit(&self) -> Option<u64> {

@@ -8,6 +8,9 @@ use crate::{Buffer, Input, Layer, Layout, Mode, Pass};
 
 /// A batch is cut into blocks of about this many rows: enough to pay for packing the weights.
 const BLOCK_ROWS: usize = 256;
+/// A large pass is cut further, into this many tasks if each can have `LARGE_TASK_COST`, so that more cores can share it.
+const TASKS: usize = 8;
+const LARGE_TASK_COST: usize = 2_000_000;
 const MIN_BLOCK_ROWS: usize = 16;
 
 /// One matrix for each layer of a chain.
@@ -140,7 +143,8 @@ fn for_each_block(
     let cost = if splits { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() } else { 0 };
     // Those that need the whole batch at once can still run side by side.
     let needs_all_rows = mode == Mode::Training && chains.iter().any(|chain| chain.mixes_rows);
-    let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(2 / chains.len()) };
+    let tasks = (cost / LARGE_TASK_COST).min(rows * chains.len() / (2 * MIN_BLOCK_ROWS)).clamp(2, TASKS) / 2 * 2;
+    let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(tasks / chains.len()) };
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
     let ranges = || (0..rows).step_by(block_rows).map(|start| start..rows.min(start + block_rows));
     let buffers = buffers.iter_mut().enumerate().take(chains.len());

@@ -11,6 +11,7 @@ mod matrix;
 mod net;
 pub mod optim;
 mod orthonormal;
+mod output;
 mod pass;
 mod pool;
 mod simd;

@@ -1,15 +1,12 @@
 //! Matrix products: by the `gemm` crate, unless enough of an operand is zero.
-#![allow(unsafe_code)]
 
 use std::cell::RefCell;
 use std::ops::Range;
-use std::slice;
-use std::sync::atomic::{AtomicPtr, Ordering};
 
+use crate::output::Output;
 use crate::simd::vectorised;
-use crate::sparse::{self, Strip};
 use crate::transpose::transpose;
-use crate::{Buffer, Pool};
+use crate::{Buffer, Pool, sparse};
 
 /// `gemm` computes products of up to this many elements as dot products.
 pub const DOT_PRODUCTS: usize = 256;
@@ -22,12 +19,11 @@ const SHARED_COLUMNS: Range<usize> = 64..256;
 const MIN_SPARSE_COST: usize = 100_000;
 /// Zeros are skipped if that is expected to take at most this share of the time.
 const WORTHWHILE: f32 = 0.9;
-/// A transposed product is turned around this many rows at a time.
-const BAND: usize = 16;
+/// What turning a product around costs for each of its values, in multiply-adds.
+const TURNING_COST: f32 = 12.0;
 
 thread_local! {
-    static TRANSPOSED_PRODUCT: RefCell<Buffer> = RefCell::default();
-    static TURNED: RefCell<Buffer> = RefCell::default();
+    static SCRATCH: RefCell<[Buffer; 2]> = RefCell::default();
 }
 
 /// A matrix that borrows its values. No dimension is zero.
@@ -66,134 +62,70 @@ impl<'a> Matrix<'a> {
 
     /// Overwrites `product`, row after row, with `self · right`.
     pub fn times(self, right: Matrix<'_>, product: &mut [f32]) {
-        assert_eq!(product.len(), self.rows * right.columns);
-        // SAFETY: `product` is borrowed exclusively and holds every row.
-        unsafe { self.multiply(right, product.as_mut_ptr(), right.columns, false) }
+        self.multiply(right, Output::new(product, right.columns));
+    }
+
+    /// Adds `self · right` to `sum`.
+    pub fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
+        self.multiply(right, Output::new(sum, right.columns).added_to());
     }
 
     /// As [`times`](Self::times), with `right` shared out by columns so that each thread reads only its part.
     pub fn times_shared(self, right: Matrix<'_>, product: &mut [f32], pool: &Pool) {
-        assert_eq!(product.len(), self.rows * right.columns);
         let count = right.columns.div_ceil(SHARED_COLUMNS.end).next_multiple_of(2).max(SHARED_TASKS);
         let width = right.columns.div_ceil(count).next_multiple_of(16).max(SHARED_COLUMNS.start);
-        let parts = (0..right.columns).step_by(width).map(|start| start..right.columns.min(start + width));
-        let first = AtomicPtr::new(product.as_mut_ptr());
-        pool.for_each(parts, product.len() * self.columns, |columns| {
-            let part = right.columns(columns.clone());
-            // SAFETY: `product` is borrowed exclusively and holds every row, and no two tasks share a column.
-            unsafe { self.multiply(part, first.load(Ordering::Relaxed).add(columns.start), right.columns, false) }
+        let cost = product.len() * self.columns;
+        pool.for_each(Output::new(product, right.columns).strips(width), cost, |(columns, strip)| {
+            self.multiply(right.columns(columns.clone()), strip.reborrow());
         });
     }
 
     /// Overwrites `product` with the dot product of each row of `self` with each of `other`, and allocates nothing.
     pub fn dots(self, other: Matrix<'_>, product: &mut [f32]) {
-        assert_eq!(product.len(), self.rows * other.rows);
         let width = if self.rows.min(DOT_ROWS) == 1 { other.rows } else { DOT_PRODUCTS / self.rows.min(DOT_ROWS) };
-        for column in (0..other.rows).step_by(width) {
-            let right = other.rows(column..other.rows.min(column + width)).transposed();
-            for row in (0..self.rows).step_by(DOT_ROWS) {
-                let (left, tile) =
-                    (self.rows(row..self.rows.min(row + DOT_ROWS)), &mut product[row * other.rows + column..]);
-                // SAFETY: `tile` is borrowed exclusively, and runs to the end of a product that holds every row.
-                unsafe { left.gemm(right, tile.as_mut_ptr(), other.rows, false) }
+        for (columns, mut strip) in Output::new(product, other.rows).strips(width) {
+            for rows in (0..self.rows).step_by(DOT_ROWS).map(|row| row..self.rows.min(row + DOT_ROWS)) {
+                strip.rows(rows.clone()).gemm(self.rows(rows), other.rows(columns.clone()).transposed());
             }
         }
-    }
-
-    /// Adds `self · right` to `sum`.
-    pub fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
-        assert_eq!(sum.len(), self.rows * right.columns);
-        // SAFETY: `sum` is borrowed exclusively and holds every row.
-        unsafe { self.multiply(right, sum.as_mut_ptr(), right.columns, true) }
     }
 
     /// Takes the quickest way that the operands allow.
-    ///
-    /// # Safety
-    /// As for [`gemm`](Self::gemm).
-    unsafe fn multiply(self, right: Matrix<'_>, product: *mut f32, row_stride: usize, accumulate: bool) {
-        let deliver = |row: usize, columns: Range<usize>, values: &[f32]| {
-            assert!(row < self.rows && columns.end <= right.columns);
-            // SAFETY: the caller lends these elements exclusively, and this is the only reference to them.
-            let own =
-                unsafe { slice::from_raw_parts_mut(product.add(row * row_stride + columns.start), columns.len()) };
-            vectorised!(for (own, value) in own.iter_mut().zip(values) {
-                *own = if accumulate { *own + value } else { *value };
-            });
-        };
-        // Some rows of the product, from those of its transpose.
-        let deliver_turned = |rows: Range<usize>, values: &[f32], stride: usize| {
-            TURNED.with_borrow_mut(|turned| {
-                turned.resize(BAND * right.columns);
-                for first in (0..rows.len()).step_by(BAND) {
-                    let band = BAND.min(rows.len() - first);
-                    vectorised!(transpose(&values[first..], [right.columns, band], stride, turned, right.columns));
-                    let lines = (rows.start + first..).zip(turned.chunks_exact(right.columns).take(band));
-                    lines.for_each(|(row, values)| deliver(row, 0..right.columns, values));
-                }
-            });
-        };
-
+    fn multiply(self, right: Matrix<'_>, mut product: Output<'_>) {
         let (turned_left, turned_right) = (right.transposed(), self.transposed());
         if self.rows * self.columns * right.columns >= MIN_SPARSE_COST {
             let as_given = sparse::relative_cost(self, right);
-            let turned = sparse::relative_cost(turned_left, turned_right) + 12.0 / self.columns as f32;
+            let turned = sparse::relative_cost(turned_left, turned_right) + TURNING_COST / self.columns as f32;
             if as_given < turned.min(WORTHWHILE) {
-                return sparse::product(self, right, &mut |Strip { columns, values, stride }| {
-                    (0..).zip(values.chunks(stride)).for_each(|(row, values)| deliver(row, columns.clone(), values));
-                });
+                return sparse::product(self, right, product);
             } else if turned < WORTHWHILE {
-                let mut take = |Strip { columns, values, stride }: Strip<'_>| deliver_turned(columns, values, stride);
-                return sparse::product(turned_left, turned_right, &mut take);
+                return turn_around(product, |turned| sparse::product(turned_left, turned_right, turned));
             }
         }
         // `gemm` repacks a transposed right operand. If that is large and `self` is short, the transposed product is quicker.
-        if right.row_stride != 1 || !(2..=96).contains(&self.rows) || self.columns < 128 || right.columns < 32 {
-            // SAFETY: the caller's promise is the same.
-            return unsafe { self.gemm(right, product, row_stride, accumulate) };
+        if right.row_stride == 1 && (2..=96).contains(&self.rows) && self.columns >= 128 && right.columns >= 32 {
+            return turn_around(product, |mut turned| turned.gemm(turned_left, turned_right));
         }
-        TRANSPOSED_PRODUCT.with_borrow_mut(|scratch| {
-            scratch.resize(self.rows * right.columns);
-            // SAFETY: `scratch` is borrowed exclusively and has just been made large enough.
-            unsafe { turned_left.gemm(turned_right, scratch.as_mut_ptr(), self.rows, false) };
-            deliver_turned(0..self.rows, scratch, self.rows);
-        });
+        product.gemm(self, right);
     }
+}
 
-    /// # Safety
-    /// For each row of `self`, the `right.columns` elements at `product + row * row_stride` must be
-    /// initialised and lent exclusively.
-    unsafe fn gemm(self, right: Matrix<'_>, product: *mut f32, row_stride: usize, accumulate: bool) {
-        let is_in_bounds = |matrix: Matrix<'_>| {
-            let Matrix { values, rows, columns, row_stride, column_stride } = matrix;
-            rows > 0 && columns > 0 && (rows - 1) * row_stride + (columns - 1) * column_stride < values.len()
-        };
-        assert!(self.columns == right.rows && is_in_bounds(self) && is_in_bounds(right), "matrix shapes do not fit");
-        // SAFETY: the assertion keeps reads within the operands, and the caller vouches for the product.
-        unsafe {
-            gemm::gemm(
-                self.rows,
-                right.columns,
-                self.columns,
-                product,
-                1,
-                row_stride as isize,
-                accumulate,
-                self.values.as_ptr(),
-                self.column_stride as isize,
-                self.row_stride as isize,
-                right.values.as_ptr(),
-                right.column_stride as isize,
-                right.row_stride as isize,
-                f32::from(accumulate),
-                1.0,
-                false,
-                false,
-                false,
-                gemm::Parallelism::None,
-            );
-        }
-    }
+/// Has `compute` find the transpose of `product`.
+fn turn_around(mut product: Output<'_>, compute: impl FnOnce(Output<'_>)) {
+    /// The rows that are turned at a time.
+    const BAND: usize = 16;
+    let [rows, columns] = product.shape();
+    SCRATCH.with_borrow_mut(|[turned, band]| {
+        turned.resize(rows * columns);
+        band.resize(BAND * columns);
+        compute(Output::new(turned, rows));
+        vectorised!(for first in (0..rows).step_by(BAND) {
+            transpose(&turned[first..], [columns, BAND.min(rows - first)], rows, band, columns);
+            for (row, values) in (first..rows).zip(band.chunks_exact(columns)) {
+                product.deliver(row, 0, values);
+            }
+        });
+    });
 }
 
 #[cfg(test)]
@@ -236,11 +168,7 @@ mod tests {
                 left.times_shared(right, &mut products[1], &pool);
                 (0..2).for_each(|_| left.add_times(right, &mut products[2]));
                 products[2].iter_mut().for_each(|sum| *sum /= 2.0);
-                sparse::product(left, right, &mut |strip| {
-                    for (own, values) in products[3].chunks_mut(columns).zip(strip.values.chunks(strip.stride)) {
-                        own[strip.columns.clone()].copy_from_slice(&values[..strip.columns.len()]);
-                    }
-                });
+                sparse::product(left, right, Output::new(&mut products[3], columns));
                 let expected = naive(left, right);
                 for (way, product) in products.iter().enumerate() {
                     let is_close = product.iter().zip(&expected).all(|(ours, plain)| (ours - plain).abs() < 1e-4);

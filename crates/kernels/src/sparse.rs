@@ -10,6 +10,7 @@ use pulp::{Arch, Simd, WithSimd};
 
 use crate::Buffer;
 use crate::matrix::Matrix;
+use crate::output::Output;
 use crate::transpose::transpose;
 
 /// The rows of a panel, and the bits of a mask.
@@ -31,17 +32,9 @@ thread_local! {
     static SCRATCH: RefCell<Scratch> = RefCell::default();
 }
 
-/// Some columns of a product.
-pub struct Strip<'a> {
-    pub columns: Range<usize>,
-    /// Their rows, which start every `stride`.
-    pub values: &'a [f32],
-    pub stride: usize,
-}
-
-/// Hands `take` the product, a strip at a time. A NaN in `left` is no zero, so it comes through.
-pub fn product(left: Matrix<'_>, right: Matrix<'_>, take: &mut dyn FnMut(Strip<'_>)) {
-    SCRATCH.with_borrow_mut(|scratch| Arch::new().dispatch(Product { left, right, take, scratch }));
+/// Puts `left · right` in `output`. A NaN in `left` is no zero, so it comes through.
+pub fn product(left: Matrix<'_>, right: Matrix<'_>, output: Output<'_>) {
+    SCRATCH.with_borrow_mut(|scratch| Arch::new().dispatch(Product { left, right, output, scratch }));
 }
 
 /// The time that [`product`] would take, as a share of a dense product's. It depends on nothing but the operands.
@@ -90,7 +83,7 @@ fn density(matrix: Matrix<'_>) -> f32 {
 struct Product<'a> {
     left: Matrix<'a>,
     right: Matrix<'a>,
-    take: &'a mut dyn FnMut(Strip<'_>),
+    output: Output<'a>,
     scratch: &'a mut Scratch,
 }
 
@@ -136,14 +129,16 @@ impl Product<'_> {
             let rows = S::as_mut_simd_f32s(sums).0.as_chunks_mut::<N>().0.iter_mut().zip(masks);
             for (row, (sums, &mask)) in rows.enumerate() {
                 let values = &left.values[row * left.row_stride + start * left.column_stride..];
-                if start == 0 {
-                    *sums = add(simd, [simd.splat_f32s(0.0); N], mask, values, left.column_stride, panel);
-                } else if mask != 0 {
-                    *sums = add(simd, *sums, mask, values, left.column_stride, panel);
+                let before = if start == 0 { [simd.splat_f32s(0.0); N] } else { *sums };
+                let after = add(simd, before, mask, values, left.column_stride, panel);
+                // Writing the result here lets the next rows' arithmetic hide the wait for memory.
+                match pulp::bytemuck::cast_slice(&after) {
+                    _ if start + DEPTH < left.columns => *sums = after,
+                    whole if columns.len() == stride => self.output.deliver(row, columns.start, whole),
+                    padded => self.output.deliver(row, columns.start, &padded[..columns.len()]),
                 }
             }
         }
-        (self.take)(Strip { columns, values: sums, stride });
     }
 }
 

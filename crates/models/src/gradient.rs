@@ -5,9 +5,11 @@
 
 use std::cell::RefCell;
 
-use candle_core::backprop::GradStore;
 use candle_core::{Result, Tensor, TensorId};
 use tallow_kernels::Buffer;
+
+use crate::host::view;
+use crate::tape;
 
 /// The gradient of one variable.
 #[derive(Debug)]
@@ -21,8 +23,18 @@ thread_local! {
     static SLOTS: RefCell<Option<Vec<Slot>>> = const { RefCell::new(None) };
 }
 
-/// Runs the backward pass. A variable's gradient is its slot's, if filled, plus any in the store.
-pub fn collect(loss: &Tensor, slots: &mut Vec<Slot>) -> Result<GradStore> {
+impl Slot {
+    fn add(&mut self, gradient: &[f32]) {
+        if std::mem::replace(&mut self.filled, true) {
+            self.values.iter_mut().zip(gradient).for_each(|(sum, more)| *sum += more);
+        } else {
+            self.values.copy_from_slice(gradient);
+        }
+    }
+}
+
+/// Runs the backward pass, which fills the slot of each variable that has a gradient.
+pub fn collect(loss: &Tensor, slots: &mut Vec<Slot>) -> Result<()> {
     /// Takes the slots back even if a user's operation panics.
     struct Lease<'a>(&'a mut Vec<Slot>);
 
@@ -34,8 +46,18 @@ pub fn collect(loss: &Tensor, slots: &mut Vec<Slot>) -> Result<GradStore> {
 
     slots.iter_mut().for_each(|slot| slot.filled = false);
     SLOTS.set(Some(std::mem::take(slots)));
-    let _lease = Lease(slots);
-    loss.backward()
+    let lease = Lease(slots);
+    let taped = tape::backward(loss)?;
+    let store = taped.is_none().then(|| loss.backward()).transpose()?;
+    drop(lease);
+    for slot in slots {
+        if let Some((_, gradient)) = taped.iter().flatten().find(|(id, _)| *id == slot.variable) {
+            slot.add(gradient);
+        } else if let Some(gradient) = store.as_ref().and_then(|store| store.get_id(slot.variable)) {
+            slot.add(&view(gradient)?);
+        }
+    }
+    Ok(())
 }
 
 /// Calls `write` with the place for `variable`'s gradient, or with `None` if nobody wants it.

@@ -12,6 +12,7 @@ pub mod loss;
 mod network;
 mod node;
 mod optimizer;
+mod tape;
 mod trainable;
 
 pub use backend::{Backend, Interrupt};

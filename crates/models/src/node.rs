@@ -5,14 +5,27 @@ use std::sync::{Arc, Mutex, PoisonError};
 use candle_core::{CpuStorage, CustomOp1, CustomOp2, CustomOp3, Device, Layout, Result, Shape, Tensor, bail};
 
 use crate::host::view;
+use crate::tape::{self, Gradients, Record};
 
 /// The gradient of each input, or `None` for one that needs none.
 pub type InputGradients<const N: usize> = [Option<Vec<f32>>; N];
 
-struct Node<F> {
+struct Node<F, const N: usize> {
     output: Mutex<Vec<f32>>,
     shape: Shape,
+    inputs: [Tensor; N],
     backward: F,
+}
+
+/// A node as one of candle's operations.
+struct Op<F, const N: usize>(Arc<Node<F, N>>);
+
+/// Given a node's inputs and its own gradient, it finds theirs.
+trait Backward<const N: usize>: Fn([&Tensor; N], &[f32]) -> Result<InputGradients<N>> + Send + Sync + 'static {}
+
+impl<const N: usize, F: Fn([&Tensor; N], &[f32]) -> Result<InputGradients<N>> + Send + Sync + 'static> Backward<N>
+    for F
+{
 }
 
 /// A tensor that holds `output`. Given the inputs and its own gradient, `backward` finds theirs.
@@ -28,24 +41,16 @@ where
     if !inputs.iter().any(|input| input.track_op()) {
         return Tensor::from_vec(output, shape.into(), &Device::Cpu);
     }
-    let backward = move |inputs: &[&Tensor], gradient: &Tensor| {
-        let gradients = backward(std::array::from_fn(|index| inputs[index]), &view(gradient)?)?;
-        let mut tensors = [None, None, None];
-        for ((tensor, gradient), input) in tensors.iter_mut().zip(gradients).zip(inputs) {
-            *tensor = gradient
-                .filter(|_| input.track_op())
-                .map(|values| Tensor::from_vec(values, input.shape(), &Device::Cpu))
-                .transpose()?;
-        }
-        Ok(tensors)
-    };
-    let node = Node { output: Mutex::new(output), shape: shape.into(), backward };
-    match inputs[..] {
-        [a] => a.apply_op1(node),
-        [a, b] => a.apply_op2(b, node),
-        [a, b, c] => a.apply_op3(b, c, node),
+    let node = Node { output: Mutex::new(output), shape: shape.into(), inputs: inputs.map(Tensor::clone), backward };
+    let op = Op(Arc::new(node));
+    let record = Arc::downgrade(&op.0);
+    let result = match inputs[..] {
+        [a] => a.apply_op1(op),
+        [a, b] => a.apply_op2(b, op),
+        [a, b, c] => a.apply_op3(b, c, op),
         _ => bail!("candle's custom operations take one to three inputs"),
-    }
+    };
+    result.inspect(|result| tape::note(result, record))
 }
 
 /// A [`node`] with several matrices as its `outputs`. `backward` gets their gradients one after another.
@@ -80,18 +85,35 @@ where
     outputs.into_iter().map(branch).collect()
 }
 
-trait Backward: Fn(&[&Tensor], &Tensor) -> Result<[Option<Tensor>; 3]> {}
+impl<F: Backward<N>, const N: usize> Record for Node<F, N> {
+    fn inputs(&self) -> &[Tensor] {
+        &self.inputs
+    }
 
-impl<F: Fn(&[&Tensor], &Tensor) -> Result<[Option<Tensor>; 3]>> Backward for F {}
-
-impl<F> Node<F> {
-    fn take_output(&self) -> Result<(CpuStorage, Shape)> {
-        let output = self.output.lock().map(|mut output| std::mem::take(&mut *output)).unwrap_or_default();
-        Ok((CpuStorage::F32(output), self.shape.clone()))
+    fn backward(&self, gradient: &[f32]) -> Result<Gradients> {
+        let mut found = (self.backward)(self.inputs.each_ref(), gradient)?.into_iter();
+        Ok(std::array::from_fn(|_| found.next().flatten()))
     }
 }
 
-impl<F: Backward> CustomOp1 for Node<F> {
+impl<F: Backward<N>, const N: usize> Op<F, N> {
+    fn take_output(&self) -> Result<(CpuStorage, Shape)> {
+        let output = self.0.output.lock().map(|mut output| std::mem::take(&mut *output)).unwrap_or_default();
+        Ok((CpuStorage::F32(output), self.0.shape.clone()))
+    }
+
+    fn gradients(&self, gradient: &Tensor) -> Result<[Option<Tensor>; 3]> {
+        let mut tensors = [None, None, None];
+        for ((tensor, values), input) in tensors.iter_mut().zip(self.0.backward(&view(gradient)?)?).zip(&self.0.inputs)
+        {
+            let values = values.filter(|_| input.track_op());
+            *tensor = values.map(|values| Tensor::from_vec(values, input.shape(), &Device::Cpu)).transpose()?;
+        }
+        Ok(tensors)
+    }
+}
+
+impl<F: Backward<N>, const N: usize> CustomOp1 for Op<F, N> {
     fn name(&self) -> &'static str {
         "tallow-fused"
     }
@@ -100,12 +122,12 @@ impl<F: Backward> CustomOp1 for Node<F> {
         self.take_output()
     }
 
-    fn bwd(&self, a: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
-        (self.backward)(&[a], gradient).map(|[a, ..]| a)
+    fn bwd(&self, _: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<Option<Tensor>> {
+        self.gradients(gradient).map(|[a, ..]| a)
     }
 }
 
-impl<F: Backward> CustomOp2 for Node<F> {
+impl<F: Backward<N>, const N: usize> CustomOp2 for Op<F, N> {
     fn name(&self) -> &'static str {
         "tallow-fused"
     }
@@ -114,12 +136,12 @@ impl<F: Backward> CustomOp2 for Node<F> {
         self.take_output()
     }
 
-    fn bwd(&self, a: &Tensor, b: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<(Option<Tensor>, Option<Tensor>)> {
-        (self.backward)(&[a, b], gradient).map(|[a, b, _]| (a, b))
+    fn bwd(&self, _: &Tensor, _: &Tensor, _: &Tensor, gradient: &Tensor) -> Result<(Option<Tensor>, Option<Tensor>)> {
+        self.gradients(gradient).map(|[a, b, _]| (a, b))
     }
 }
 
-impl<F: Backward> CustomOp3 for Node<F> {
+impl<F: Backward<N>, const N: usize> CustomOp3 for Op<F, N> {
     fn name(&self) -> &'static str {
         "tallow-fused"
     }
@@ -138,13 +160,13 @@ impl<F: Backward> CustomOp3 for Node<F> {
 
     fn bwd(
         &self,
-        a: &Tensor,
-        b: &Tensor,
-        c: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
+        _: &Tensor,
         _: &Tensor,
         gradient: &Tensor,
     ) -> Result<(Option<Tensor>, Option<Tensor>, Option<Tensor>)> {
-        (self.backward)(&[a, b, c], gradient).map(Into::into)
+        self.gradients(gradient).map(Into::into)
     }
 }
 

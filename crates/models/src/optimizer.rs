@@ -195,16 +195,9 @@ impl Optimizer {
         if !view::<f32>(loss)?.iter().all(|value| value.is_finite()) {
             return Err(Error::NotFinite("the loss".into()).into());
         }
-        let store = gradient::collect(loss, slots)?;
-        for (variable, slot) in self.variables.iter().zip(&mut *slots) {
-            match store.get(variable) {
-                Some(more) if slot.filled => {
-                    slot.values.iter_mut().zip(&*view::<f32>(more)?).for_each(|(sum, more)| *sum += more)
-                }
-                Some(whole) => slot.values.copy_from_slice(&view(whole)?),
-                None if slot.filled => {}
-                None => return Err(no_gradient(variable)),
-            }
+        gradient::collect(loss, slots)?;
+        if let Some((variable, _)) = self.variables.iter().zip(&*slots).find(|(_, slot)| !slot.filled) {
+            return Err(no_gradient(variable));
         }
         if self.max_grad_norm.is_finite() {
             let norm = slots.iter().map(|slot| sum_of_squares(&slot.values, self.backend.pool())).sum::<f64>().sqrt();

@@ -33,18 +33,26 @@ impl State {
         std::mem::swap(&mut self.lookout, &mut other.lookout);
     }
 
-    /// Does the update that is owed, while other Python threads run. Ctrl-C cuts a long one short.
+    /// Does the update that is owed, while other Python threads run.
     pub fn settle(&mut self, py: Python<'_>) -> Result<()> {
         if !std::mem::take(&mut self.owes_update) {
             return Ok(());
         }
-        let mut progress = self.progress;
+        self.train(self.progress, |agent, progress| py.detach(|| agent.update(progress)))
+    }
+
+    /// Runs an `update`, which Ctrl-C cuts short if it is a long one.
+    fn train(
+        &mut self,
+        mut progress: Progress,
+        update: impl FnOnce(&mut dyn Tunable, Progress) -> Result<()>,
+    ) -> Result<()> {
         if self.defers && self.logged_at.is_none_or(|step| step.abs_diff(progress.env_steps) >= LOG_EVERY) {
             progress.report_at = progress.env_steps;
         }
         let updates = self.agent.updates();
         self.lookout.restart();
-        let outcome = py.detach(|| self.agent.update(progress));
+        let outcome = update(&mut *self.agent, progress);
         if progress.report_at == progress.env_steps && self.agent.updates() > updates {
             self.logged_at = Some(progress.env_steps);
         }
@@ -94,6 +102,21 @@ impl Agent for Shared {
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> Result<()> {
         let state = &mut *self.state();
         state.agent.explore(obs, if state.defers { state.progress } else { progress }, actions)
+    }
+
+    fn can_update_ahead(&self) -> bool {
+        self.state().agent.can_update_ahead()
+    }
+
+    /// The interpreter has been released for this.
+    fn update_ahead(&mut self, mut progress: Progress) -> Result<()> {
+        let state = &mut *self.state();
+        if state.defers {
+            let lanes = progress.env_steps - progress.previous_steps;
+            progress = state.progress;
+            progress.advance(lanes as usize);
+        }
+        state.train(progress, |agent, progress| agent.update_ahead(progress))
     }
 
     fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> Result<()> {

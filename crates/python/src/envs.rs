@@ -9,7 +9,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use tallow::envs::{Maker, PythonEnv};
 use tallow::runner::checkpoint;
-use tallow::{Auto, EnvSpec, Error, RunSettings, Trainer, VecEnv};
+use tallow::{Auto, EnvSpec, Error, Job, RunSettings, Trainer, VecEnv};
 
 use crate::agent::Shared;
 use crate::error::Result;
@@ -30,10 +30,11 @@ enum Source {
     Factory(String),
 }
 
-fn maker(source: Option<Source>, spec: &EnvSpec, threads: usize) -> tallow::Result<Maker> {
+fn maker(source: Option<Source>, job: &Job, spec: &EnvSpec, threads: usize) -> tallow::Result<Maker> {
     Ok(match source {
-        Some(Source::Guest(verbs, lanes)) => {
-            let env = PythonEnv::of_guest(Box::new(Verbs(verbs)), lanes)?;
+        Some(Source::Guest(methods, lanes)) => {
+            let frees_updates = job.settings.get("device").is_none_or(|device| device.as_str() == Some("cpu"));
+            let env = PythonEnv::of_guest(Box::new(Verbs { methods, frees_updates }), lanes)?;
             let notices = env.notices().to_vec();
             Maker::of(Box::new(env), notices)
         }
@@ -117,7 +118,8 @@ impl Envs {
     #[new]
     fn new(py: Python<'_>, config: &str, source: Option<Source>, episodes: Option<usize>) -> Result<Self> {
         let (job, is_guest) = (crate::job(config)?, matches!(source, Some(Source::Guest(..))));
-        let (env, notices) = py.detach(|| job.make_env(|spec, threads| maker(source, spec, threads), episodes))?;
+        let (env, notices) =
+            py.detach(|| job.make_env(|spec, threads| maker(source, &job, spec, threads), episodes))?;
         Self::of(Holder::Bare(env), is_guest, notices)
     }
 
@@ -134,7 +136,7 @@ impl Envs {
         let mut kept = None;
         let (mut trainer, config) = py.detach(|| {
             let share = |agent| kept.insert(Shared::new(agent, false)).clone();
-            let prepared = job.prepare_with(|spec, threads| maker(source, spec, threads), share)?;
+            let prepared = job.prepare_with(|spec, threads| maker(source, &job, spec, threads), share)?;
             let config = prepared.config.clone();
             let mut trainer = if resumes { prepared.resume_in(folder)? } else { prepared.start_in(folder)? };
             trainer.restore().map(|()| (trainer, config))

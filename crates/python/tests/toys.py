@@ -8,6 +8,8 @@ SMALL = {
     "PPO": {"n_steps": 32, "batch_size": 16, "n_epochs": 2},
     "A2C": {},
     "Reinforce": {"batch_size": 32},
+    "PQN": {"n_steps": 32, "batch_size": 16},
+    "XQC": {"learning_starts": 20, "batch_size": 8, "net_arch": [16], "critic_net_arch": [16]},
     "DQN": {"learning_starts": 20, "target_update_interval": 10},
     "SoftDQN": {"learning_starts": 20},
     "MunchausenDQN": {"learning_starts": 20},
@@ -18,7 +20,7 @@ SMALL = {
 
 
 def env_for(name):
-    return gym.make("Pendulum-v1", max_episode_steps=30) if name in ("SAC", "SACV", "TD3") else gym.make("CartPole-v1")
+    return gym.make("Pendulum-v1", max_episode_steps=30) if name in ("SAC", "SACV", "TD3", "XQC") else gym.make("CartPole-v1")
 
 
 def same(first, second, groups=None):

@@ -149,7 +149,8 @@ impl<'a> Plan<'a> {
         build: impl FnOnce(&mut Self, Setup, &mut dyn VecEnv) -> Result<A>,
     ) -> Result<Trainer> {
         let agent = build(self, self.setup(env.spaces(), env.lanes())?, &mut env)?;
-        Trainer::new(env, agent, self.run.clone())
+        let trainer = Trainer::new(env, agent, self.run.clone())?;
+        Ok(if self.threads()? > 1 { trainer } else { trainer.without_spare_threads() })
     }
 
     fn train_on<V: VecEnv + 'static, A: Agent>(

@@ -85,6 +85,10 @@ pub struct OffPolicy<L> {
     sampling: Rng,
     steps_since_round: u64,
     episodes_since_round: u64,
+    /// Whether rounds come before their step is recorded, so that they can run while the environments take it.
+    overlaps: bool,
+    /// Whether the round of the step under way has been done already.
+    is_ahead: bool,
     updates: u64,
 }
 
@@ -128,6 +132,8 @@ impl<L: Learner> OffPolicy<L> {
             noise: ColouredNoise::new(*lanes, noise_width, correlation),
             sampling: seed.stream("sampling").rng(),
             steps_since_round: 0,
+            overlaps: true,
+            is_ahead: false,
             updates: 0,
         })
     }
@@ -218,6 +224,25 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
         })
     }
 
+    fn can_update_ahead(&self) -> bool {
+        self.overlaps && self.settings.train_freq_unit == Unit::Step && !self.is_ahead && self.is_round_due()
+    }
+
+    fn update_ahead(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if self.can_update_ahead() {
+            let outcome = self.update(progress);
+            self.is_ahead = true;
+            outcome?;
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
+        self.update_ahead(progress)?;
+        self.record(steps)?;
+        self.update(progress)
+    }
+
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
         self.player.record(steps, |steps, encoder| self.replay.push(steps).map(|()| encoder.observe(steps.obs)))?;
         self.noise.end_episodes(steps.status.iter().copied());
@@ -228,6 +253,9 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
     }
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if std::mem::take(&mut self.is_ahead) {
+            return Ok(());
+        }
         Ok((0..self.begin_round(progress)?).rev().try_for_each(|left| self.train(progress, left == 0))?)
     }
 

@@ -15,6 +15,9 @@ impl<L: Learner> Persist for OffPolicy<L> {
         archive.value("updates", &mut self.updates)?;
         archive.value("unreported scalars", metrics)?;
         archive.description("episodes since the last round", &mut self.episodes_since_round)?;
+        // A checkpoint that does not say goes on without overlapping, as it began.
+        self.overlaps &= !archive.is_restoring();
+        archive.description("rounds overlap steps", &mut self.overlaps)?;
         archive.description("added noise", &mut self.added_noise)?;
         let width = self.settings.action_noise.as_ref().map_or(0, |_| actions.len());
         self.added_noise.resize(width, 0.0);
@@ -26,7 +29,7 @@ impl<L: Learner> Persist for OffPolicy<L> {
 
 impl<L: Learner + 'static> Tunable for OffPolicy<L> {
     fn ends_rollout(&self) -> bool {
-        self.is_round_due()
+        self.is_ahead || self.is_round_due()
     }
 
     fn adjust(&mut self, key: &str, value: f64) -> bool {
@@ -59,6 +62,7 @@ impl<L: Learner + 'static> Tunable for OffPolicy<L> {
             Share::Lanes => {
                 archive.value("steps since the last round", &mut self.steps_since_round)?;
                 archive.value("episodes since the last round", &mut self.episodes_since_round)?;
+                archive.value("the round is done", &mut self.is_ahead)?;
                 archive.slice("added noise", &mut self.added_noise)?;
                 self.noise.persist(archive)
             }

@@ -15,8 +15,8 @@ use std::sync::atomic::AtomicBool;
 
 use tallow_core::serde_json::{self, json};
 use tallow_core::{
-    EnvSpec, Episode, Error, Lanes, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space, Spaces, Steps,
-    VecEnv, bytemuck, check,
+    EnvSpec, Episode, Error, Lanes, Meanwhile, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space,
+    Spaces, Steps, VecEnv, bytemuck, check,
 };
 
 pub use self::pipes::{ON_SIGNAL, Raised, SOURCES};
@@ -143,18 +143,34 @@ impl PythonEnv {
         &mut self,
         verb: Verb,
         request: impl Fn(&Range<usize>) -> P,
+        mut meanwhile: Option<Meanwhile<'_>>,
         read: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
         self.failed = true;
         self.workers.iter_mut().for_each(|(worker, share)| worker.send(verb, request(share).as_ref()));
         // Every answer is awaited, so that none is taken for that of a later request.
-        self.workers.iter_mut().map(|(worker, _)| worker.receive().map(drop)).reduce(Result::and).transpose()?;
+        let answers = self.workers.iter_mut().map(|(worker, _)| worker.receive_after(meanwhile.take()).map(drop));
+        answers.reduce(Result::and).transpose()?;
         read(self)?;
         self.workers
             .iter_mut()
             .try_for_each(|(worker, _)| check::length("the rest of the observations", worker.unread(), 0))?;
         self.failed = false;
         Ok(())
+    }
+
+    fn play<'a>(&'a mut self, actions: &'a [f32], meanwhile: Option<Meanwhile<'_>>) -> Result<Steps<'a>> {
+        check_actions(self.spaces(), self.lanes(), actions)?;
+        if self.failed {
+            return Err(Error::other("the Python environment has failed, and must be reset"));
+        }
+        let width = self.spaces().action.width();
+        let request =
+            |share: &Range<usize>| bytemuck::cast_slice::<_, u8>(&actions[share.start * width..share.end * width]);
+        self.exchange(Verb::Step, request, meanwhile, Self::read_steps)?;
+        let steps = self.lanes.steps(actions);
+        self.journal.record(actions, steps.episodes()?);
+        Ok(steps)
     }
 
     fn read_steps(&mut self) -> Result<()> {
@@ -236,6 +252,7 @@ impl VecEnv for PythonEnv {
         self.exchange(
             Verb::Reset,
             |share| json!(seeds(share)).to_string(),
+            None,
             |env| {
                 let sent = env.sent_bytes();
                 (0..env.lanes())
@@ -249,17 +266,11 @@ impl VecEnv for PythonEnv {
     }
 
     fn step<'a>(&'a mut self, actions: &'a [f32]) -> Result<Steps<'a>> {
-        check_actions(self.spaces(), self.lanes(), actions)?;
-        if self.failed {
-            return Err(Error::other("the Python environment has failed, and must be reset"));
-        }
-        let width = self.spaces().action.width();
-        let request =
-            |share: &Range<usize>| bytemuck::cast_slice::<_, u8>(&actions[share.start * width..share.end * width]);
-        self.exchange(Verb::Step, request, Self::read_steps)?;
-        let steps = self.lanes.steps(actions);
-        self.journal.record(actions, steps.episodes()?);
-        Ok(steps)
+        self.play(actions, None)
+    }
+
+    fn step_while<'a>(&'a mut self, actions: &'a [f32], meanwhile: Meanwhile<'_>) -> Result<Steps<'a>> {
+        self.play(actions, Some(meanwhile))
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

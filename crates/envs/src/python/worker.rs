@@ -1,7 +1,7 @@
 //! Whatever answers requests for some lanes: a process, or Python in this one.
 
 use tallow_core::serde_json::Value;
-use tallow_core::{Error, Result};
+use tallow_core::{Error, Meanwhile, Result};
 
 use super::pipes::Pipes;
 
@@ -40,8 +40,8 @@ impl Verb {
 
 /// A worker that lives in this process.
 pub trait Guest: Send {
-    /// Overwrites a request's `message` with its answer.
-    fn answer(&mut self, verb: Verb, message: &mut Vec<u8>) -> Result<()>;
+    /// Overwrites a request's `message` with its answer, and does any work `meanwhile`.
+    fn answer(&mut self, verb: Verb, message: &mut Vec<u8>, meanwhile: Option<Meanwhile<'_>>) -> Result<()>;
 }
 
 pub enum Line {
@@ -82,10 +82,18 @@ impl Worker {
 
     /// Waits for the answer to the last request.
     pub fn receive(&mut self) -> Result<&[u8]> {
+        self.receive_after(None)
+    }
+
+    /// Likewise, once any work has been done `meanwhile`.
+    pub fn receive_after(&mut self, meanwhile: Option<Meanwhile<'_>>) -> Result<&[u8]> {
         self.taken = 0;
         match &mut self.line {
-            Line::Process(pipes) => pipes.receive(&mut self.message)?,
-            Line::Guest(guest, asked) => guest.answer(*asked, &mut self.message)?,
+            Line::Process(pipes) => {
+                meanwhile.into_iter().for_each(Meanwhile::run);
+                pipes.receive(&mut self.message)?;
+            }
+            Line::Guest(guest, asked) => guest.answer(*asked, &mut self.message, meanwhile)?,
         }
         Ok(&self.message)
     }

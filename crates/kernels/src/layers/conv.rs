@@ -1,21 +1,16 @@
-use std::cell::RefCell;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::patches::Patches;
 use super::{Backward, Deltas, Kernel, affine, product};
-use crate::input::pixel;
 use crate::matrix::Matrix;
 use crate::simd::vectorised;
-use crate::{Activation, Buffer, Input, Layout, Pass, Pool, Role, TensorSpec};
+use crate::transpose::transpose;
+use crate::{Activation, Input, Layout, Pass, Pool, Role, TensorSpec};
 
-/// Patches are unfolded about this many values at a time, so that they stay in a core's own cache.
-const SCRATCH_VALUES: usize = 48 * 1024;
-
-thread_local! {
-    /// Patches, and where their runs start.
-    static SCRATCH: RefCell<(Buffer, Vec<usize>)> = RefCell::default();
-}
+/// A task has several groups of patches, as many of those may turn out to be repeats.
+const GROUPS_PER_TASK: usize = 4;
 
 /// A convolution with a square kernel and no padding, computed as matrix products over patches.
 ///
@@ -48,12 +43,12 @@ impl Conv {
         [self.height, self.width].map(|side| fitting(side).map_or(0, |steps| steps.saturating_add(1)))
     }
 
-    fn positions(&self) -> usize {
+    pub(super) fn positions(&self) -> usize {
         self.output_size().iter().product()
     }
 
     /// A patch is made of runs of neighbouring values, one for each plane and kernel row.
-    fn run_len(&self) -> usize {
+    pub(super) fn run_len(&self) -> usize {
         self.kernel * self.channels
     }
 
@@ -65,102 +60,24 @@ impl Conv {
         product([self.planes, self.kernel, self.kernel, self.channels])
     }
 
-    fn image_len(&self) -> usize {
-        self.planes * self.height * self.width * self.channels
-    }
-
-    /// Lends `work` room for `count` patches of these runs, and where each run starts from the corner of a patch.
-    fn with_scratch(&self, count: usize, runs: Range<usize>, work: impl FnOnce(&mut [f32], &[usize])) {
-        SCRATCH.with_borrow_mut(|(patches, offsets)| {
-            patches.resize(count * runs.len() * self.run_len());
-            offsets.clear();
-            offsets.extend(
-                runs.map(|run| (run / self.kernel * self.height + run % self.kernel) * self.width * self.channels),
-            );
-            work(patches, offsets);
-        });
-    }
-
-    /// Where the patches of a batch start, from the one numbered `first` on.
-    #[inline(always)]
-    fn corners(&self, first: usize) -> impl Iterator<Item = usize> {
-        let [height, width] = self.output_size();
-        let (mut image, mut y, mut x) = (first / (height * width), first / width % height, first % width);
-        std::iter::repeat_with(move || {
-            let corner = image * self.image_len() + (y * self.width + x) * self.stride * self.channels;
-            (x, y) = if x + 1 < width { (x + 1, y) } else { (0, y + 1) };
-            (y, image) = if y < height { (y, image) } else { (0, image + 1) };
-            corner
-        })
-    }
-
-    /// Copies the runs at `offsets` from each patch, starting with patch number `first`.
-    fn unfold(&self, input: Input<'_>, first: usize, offsets: &[usize], patches: &mut [f32]) {
-        #[inline(always)]
-        fn copy<T: Copy>(
-            conv: &Conv,
-            input: &[T],
-            first: usize,
-            offsets: &[usize],
-            patches: &mut [f32],
-            convert: impl Fn(T) -> f32,
-        ) {
-            let run_len = conv.run_len();
-            for (patch, corner) in patches.chunks_exact_mut(offsets.len() * run_len).zip(conv.corners(first)) {
-                let input = &input[corner..];
-                if run_len == 8 {
-                    // The first Atari layer. A known length makes each run a single vector.
-                    let last = input.len().checked_sub(8).expect("a patch lies within its image");
-                    for (run, &offset) in patch.as_chunks_mut::<8>().0.iter_mut().zip(offsets) {
-                        // The minimum changes nothing, but spares a bounds check.
-                        let source = &input[offset.min(last)..][..8];
-                        *run = std::array::from_fn(|index| convert(source[index]));
-                    }
-                    continue;
-                }
-                for (run, &offset) in patch.chunks_exact_mut(run_len).zip(offsets) {
-                    for (value, &source) in run.iter_mut().zip(&input[offset..offset + run_len]) {
-                        *value = convert(source);
-                    }
-                }
-            }
-        }
-        vectorised!(match input {
-            Input::Floats(values) => copy(self, values, first, offsets, patches, |value| value),
-            Input::Bytes(values) => copy(self, values, first, offsets, patches, pixel),
-        });
-    }
-
-    /// How many patches of `len` values to unfold at once. `gemm` takes six rows at a time.
-    fn patches_at_once(len: usize) -> usize {
-        (SCRATCH_VALUES / len).next_multiple_of(6).max(6)
-    }
-
     fn input_gradient(&self, weights: &[f32], delta: &[f32], gradient: &mut [f32], pool: &Pool) {
-        let (patch_len, run_len) = (self.patch_len(), self.run_len());
-        // Transposed once here, or `gemm` would do it for every group.
-        let transposed: Vec<f32> =
-            (0..self.filters).flat_map(|filter| weights[filter..].iter().step_by(self.filters)).copied().collect();
-        let group = Self::patches_at_once(patch_len);
+        let patch_len = self.patch_len();
+        // Transposed once here, or that would be done for every group.
+        let mut transposed = vec![0.0; weights.len()];
+        vectorised!(transpose(weights, [patch_len, self.filters], self.filters, &mut transposed, patch_len));
+        let group = Patches::at_once(patch_len);
         let images = (group / self.positions()).max(1);
         let deltas = delta.chunks(images * self.positions() * self.filters);
-        let parts = gradient.chunks_mut(images * self.image_len()).zip(deltas);
+        let parts = gradient.chunks_mut(images * self.inputs()).zip(deltas);
         pool.for_each(parts, delta.len() * patch_len, |(gradient, delta)| {
             gradient.fill(0.0);
-            for (index, delta) in delta.chunks(group * self.filters).enumerate() {
-                self.with_scratch(delta.len() / self.filters, self.runs(), |patches, offsets| {
-                    Matrix::new(delta, self.filters).times(Matrix::new(&transposed, patch_len), patches);
-                    vectorised!(
-                        for (patch, corner) in patches.chunks_exact(patch_len).zip(self.corners(index * group)) {
-                            for (run, offset) in patch.chunks_exact(run_len).zip(offsets) {
-                                for (sum, value) in gradient[corner + offset..][..run_len].iter_mut().zip(run) {
-                                    *sum += value;
-                                }
-                            }
-                        }
-                    );
-                });
-            }
+            Patches::with(self, self.runs(), |patches| {
+                for (first, delta) in (0..).step_by(group).zip(delta.chunks(group * self.filters)) {
+                    patches.fold(first..first + delta.len() / self.filters, gradient, |values| {
+                        Matrix::new(delta, self.filters).times(Matrix::new(&transposed, patch_len), values);
+                    });
+                }
+            });
         });
     }
 }
@@ -212,17 +129,23 @@ impl Kernel for Conv {
         let (patch_len, cost) = (self.patch_len(), output.len().saturating_mul(self.patch_len()));
         let (weights, biases) = parameters.split_at(patch_len * self.filters);
         // At least two parts, so that a single image is shared too.
-        let group = Self::patches_at_once(patch_len).min((output.len() / self.filters).div_ceil(2));
-        pool.for_each(output.chunks_mut(group * self.filters).enumerate(), cost, |(index, output)| {
-            self.with_scratch(output.len() / self.filters, self.runs(), |patches, offsets| {
-                self.unfold(input, *index * group, offsets, patches);
-                let patches = Matrix::new(patches, patch_len);
-                match layout {
-                    Layout::Training => patches.times(Matrix::new(weights, self.filters), output),
-                    Layout::Acting => patches.dots(Matrix::new(weights, patch_len), output),
-                }
+        let task = (GROUPS_PER_TASK * Patches::at_once(patch_len)).min((output.len() / self.filters).div_ceil(2));
+        pool.for_each((0..).step_by(task).zip(output.chunks_mut(task * self.filters)), cost, |(first, output)| {
+            let numbers = *first..*first + output.len() / self.filters;
+            Patches::with(self, self.runs(), |patches| {
+                patches.unfold(input, numbers, Patches::at_once(patch_len), |values, repeats| {
+                    let output =
+                        output.split_off_mut(..repeats.iter().sum::<usize>() * self.filters).unwrap_or_default();
+                    let (values, distinct) =
+                        (Matrix::new(values, patch_len), &mut output[..repeats.len() * self.filters]);
+                    match layout {
+                        Layout::Training => values.times(Matrix::new(weights, self.filters), distinct),
+                        Layout::Acting => values.dots(Matrix::new(weights, patch_len), distinct),
+                    }
+                    self.activation.apply(biases, distinct);
+                    spread(output, repeats, self.filters);
+                });
             });
-            self.activation.apply(biases, output);
         });
     }
 
@@ -249,13 +172,41 @@ impl Kernel for Conv {
         }
         let (run_weights, rows) = (self.run_len() * self.filters, gradient.len() / self.filters);
         let runs = start / run_weights..(start + gradient.len()) / run_weights;
-        let group = Self::patches_at_once(rows).min(128);
+        let (numbers, mut delta, mut sums) = (0..delta.len() / self.filters, delta, Vec::new());
         gradient.fill(0.0);
-        for (index, delta) in delta.chunks(group * self.filters).enumerate() {
-            self.with_scratch(delta.len() / self.filters, runs.clone(), |patches, offsets| {
-                self.unfold(input, index * group, offsets, patches);
-                Matrix::new(patches, rows).transposed().add_times(Matrix::new(delta, self.filters), gradient);
+        Patches::with(self, runs, |patches| {
+            patches.unfold(input, numbers, Patches::at_once(rows).min(256), |values, repeats| {
+                let own = delta.split_off(..repeats.iter().sum::<usize>() * self.filters).unwrap_or_default();
+                let own = merge(own, repeats, self.filters, &mut sums);
+                Matrix::new(values, rows).transposed().add_times(Matrix::new(own, self.filters), gradient);
             });
-        }
+        });
     }
+}
+
+/// Repeats each of the first rows as often as `repeats` says, which fills `rows`.
+fn spread(rows: &mut [f32], repeats: &[usize], width: usize) {
+    let mut end = rows.len() / width;
+    for (source, &count) in repeats.iter().enumerate().rev() {
+        if end == source + 1 {
+            return;
+        }
+        end -= count;
+        (end..end + count).for_each(|row| rows.copy_within(source * width..(source + 1) * width, row * width));
+    }
+}
+
+/// The sum of each run of as many `rows` as `repeats` says.
+fn merge<'a>(mut rows: &'a [f32], repeats: &[usize], width: usize, sums: &'a mut Vec<f32>) -> &'a [f32] {
+    if rows.len() == repeats.len() * width {
+        return rows;
+    }
+    sums.clear();
+    sums.resize(repeats.len() * width, 0.0);
+    vectorised!(for (sums, count) in sums.chunks_exact_mut(width).zip(repeats) {
+        for row in rows.split_off(..count * width).unwrap_or_default().chunks_exact(width) {
+            sums.iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+        }
+    });
+    sums
 }

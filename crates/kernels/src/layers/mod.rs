@@ -6,6 +6,7 @@ mod batch_norm;
 mod conv;
 mod dense;
 mod layer_norm;
+mod patches;
 
 use std::ops::Range;
 

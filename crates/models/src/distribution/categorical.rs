@@ -192,7 +192,13 @@ impl Categorical {
 
     /// −Σ π(a)·ln π(a).
     pub fn entropy(&self) -> Result<Tensor> {
-        Ok(self.expectation(&self.log_probs)?.neg()?)
+        let negative = self.expectation(&self.log_probs)?;
+        if !self.choices.0.backend.is_fused() {
+            return Ok(negative.neg()?);
+        }
+        let values: Vec<f32> = view::<f32>(&negative)?.iter().map(|value| -value).collect();
+        let slopes = vec![-1.0; values.len()];
+        Ok(linearized([&negative], values, negative.shape(), [slopes])?)
     }
 
     /// KL(self ‖ other).

@@ -28,6 +28,7 @@ use crate::{Backend, Init, Result};
 pub struct Network {
     inner: Arc<Inner>,
     mode: Mode,
+    is_tracked: bool,
 }
 
 tallow_core::brief_debug!(Network, |this| architecture: this.architecture(), backend: this.backend());
@@ -84,7 +85,7 @@ impl Network {
             Form::Plain(Plain::new(&architecture, seed, backend.device(), modules)?)
         };
         let inner = Inner { architecture, backend: backend.clone(), modules: modules.clone(), form };
-        Ok(Self { inner: Arc::new(inner), mode: Mode::Inference })
+        Ok(Self { inner: Arc::new(inner), mode: Mode::Inference, is_tracked: true })
     }
 
     /// A handle whose passes, with gradients or without, use the batch's statistics and move the running ones.
@@ -93,6 +94,12 @@ impl Network {
     #[must_use]
     pub fn in_training(&self) -> Self {
         Self { mode: Mode::Training, ..self.clone() }
+    }
+
+    /// A handle through whose passes no gradient flows.
+    #[must_use]
+    pub fn detached(&self) -> Self {
+        Self { is_tracked: false, ..self.clone() }
     }
 
     /// A network with equal weights that shares no memory with this one: a target network.
@@ -162,7 +169,7 @@ impl Network {
 
     /// As [`forward`](Self::forward), with the architecture's side input `[rows, side_inputs]`.
     pub fn forward_with<const N: usize>(&self, input: &Tensor, side: Option<&Tensor>) -> Result<[Tensor; N]> {
-        self.run(input, side, true)
+        self.run(input, side, self.is_tracked)
     }
 
     /// As [`forward_with`](Self::forward_with), for values through which no gradient flows, such as targets.

@@ -10,7 +10,7 @@ action, _ = model.predict(obs, deterministic=True)
 from tallow import _shared  # noqa: F401
 
 # isort: on
-from tallow._algorithms import A2C, DQN, PPO, SAC, SACV, TD3, MaskablePPO, MunchausenDQN, Reinforce, SoftDQN
+from tallow._algorithms import A2C, DQN, PPO, PQN, SAC, SACV, TD3, XQC, MaskablePPO, MunchausenDQN, Reinforce, SoftDQN
 from tallow._callbacks import Callback
 from tallow._display import report
 from tallow._logger import Logger
@@ -23,9 +23,11 @@ __all__ = [
     "A2C",
     "DQN",
     "PPO",
+    "PQN",
     "SAC",
     "SACV",
     "TD3",
+    "XQC",
     "Callback",
     "Logger",
     "MaskablePPO",

@@ -56,6 +56,12 @@ class Reinforce(OnPolicy):
     _algorithm = "reinforce"
 
 
+class PQN(OnPolicy):
+    """Q-learning from many lanes at once, without a buffer or a target network, for discrete actions."""
+
+    _algorithm = "pqn"
+
+
 class DQN(OffPolicy):
     """Deep Q-learning, for discrete actions. It also has `double`, `dueling` and prioritized `replay`."""
 
@@ -96,4 +102,10 @@ class TD3(OffPolicy):
     _algorithm, _defaults = "td3", {"noise_std": 0.0}
 
 
-CLASSES: list[type[Model]] = [PPO, MaskablePPO, A2C, Reinforce, DQN, SoftDQN, MunchausenDQN, SAC, SACV, TD3]
+class XQC(OffPolicy):
+    """Soft actor-critic with normalised, distributional critics, for continuous actions. It needs few steps."""
+
+    _algorithm = "xqc"
+
+
+CLASSES: list[type[Model]] = [PPO, MaskablePPO, A2C, Reinforce, PQN, DQN, SoftDQN, MunchausenDQN, SAC, SACV, TD3, XQC]

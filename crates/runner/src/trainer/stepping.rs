@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use tallow_core::{Agent, Error, Persist, Result, Seed, VecEnv};
+use tallow_core::{Agent, Error, Overlap, Persist, Result, Seed, VecEnv};
 
 use super::lifecycle::lost_ability;
-use super::{Inner, Trainer, World, boxed};
+use super::{Inner, Phase, Trainer, World, boxed};
 use crate::evaluation::check_fit;
 use crate::evaluator::Evaluator;
 use crate::{Ending, Observer, Run, RunFolder, RunSettings, Summary};
@@ -16,6 +16,7 @@ pub struct Stepped {
     env: Box<dyn VecEnv>,
     /// Whether the episodes under way are the ones that the agent has been following.
     is_sound: bool,
+    overlap: Overlap,
 }
 
 impl World for Stepped {
@@ -80,12 +81,18 @@ impl Trainer {
     pub fn new(env: impl VecEnv + 'static, mut agent: impl Agent, settings: RunSettings) -> Result<Self> {
         check_fit(agent.policy(), &env)?;
         let inner = Inner::new(boxed(agent), env.lanes(), settings)?;
-        Ok(Self { inner, world: Stepped { env: Box::new(env), is_sound: false } })
+        Ok(Self { inner, world: Stepped { env: Box::new(env), is_sound: false, overlap: Overlap::new(true) } })
     }
 
     /// Evaluates on the training environment itself, between its episodes, for a simulator that can exist only once.
     pub fn evaluate_between_episodes(mut self) -> Self {
         self.inner.evaluator = Some(Evaluator::Borrowing);
+        self
+    }
+
+    /// Keeps to the caller's thread, and those of the agent and the environment. By default it starts more if that pays.
+    pub fn without_spare_threads(mut self) -> Self {
+        self.world.overlap = Overlap::new(false);
         self
     }
 
@@ -129,7 +136,17 @@ impl Trainer {
                 world.ready(&mut inner.run)?;
                 world.is_sound = false;
                 inner.explore(world.env.obs(), lanes)?;
-                match world.env.step(&inner.actions) {
+                let Inner { run: Run { agent, progress, .. }, actions, phase, .. } = inner;
+                let steps = if agent.can_update_ahead() {
+                    let (mut progress, mut outcome) = (*progress, Ok(()));
+                    progress.advance(lanes);
+                    let mut update = || outcome = agent.update_ahead(progress);
+                    let steps = world.env.step_while(actions, world.overlap.of(&mut update));
+                    outcome.inspect_err(|_| *phase = Phase::Failed).and(steps)
+                } else {
+                    world.env.step(actions)
+                };
+                match steps {
                     Err(Error::Interrupted) => return inner.end(world, Ending::Interrupted),
                     steps => Inner::learn(&mut inner.run, &mut inner.phase, &steps?)?,
                 }
