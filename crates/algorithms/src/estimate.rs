@@ -1,6 +1,6 @@
 //! What a Q-network says of each choice's return: its mean, or its quantiles (Dabney et al. 2018).
 //!
-//! The quantiles of an action with several indices are the sums of each one's (Sun et al. 2021).
+//! The quantiles of an action with several indices are the sums of each one's.
 
 use tallow_core::{Space, check};
 use tallow_models::distribution::{Categorical, Choices};

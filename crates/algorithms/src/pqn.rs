@@ -1,7 +1,7 @@
 //! Parallelised Q-network (Gallici et al. 2025): Q(λ) on fresh rollouts, which layer normalisation keeps stable with
 //! no buffer and no target network.
 //!
-//! Unlike the paper's code, it bootstraps at a time limit, and starts from orthogonal weights.
+//! Unlike the paper's code, it bootstraps at a time limit, and starts from PyTorch's default weights.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -80,7 +80,7 @@ impl Algorithm for PqnSettings {
             let collector = Collector::rollout(self.n_steps, self.gamma, self.q_lambda, setup)?;
             let head = Head::greedy(&setup.spaces.action, false);
             let architecture = self.network.architecture(&setup.spaces.obs, 0, &[("q", head.outputs())])?;
-            let network = setup.network(architecture, &Init::Orthogonal { output_gains: Vec::new() })?;
+            let network = setup.network(architecture, &Init::Uniform)?;
             let optimizer = Optimizer::new([&network], Rule::Radam { epsilon: 1e-8 }, &setup.backend)?;
             let model = Model::around(network, head, optimizer.clipped(self.max_grad_norm)?)?;
             Ok((collector, model, Pqn::new(self, setup)?))

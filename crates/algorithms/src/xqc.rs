@@ -1,6 +1,7 @@
 //! XQC (Palenicek et al. 2025): soft actor-critic whose critics are well conditioned, through batch normalisation,
 //! weights of unit length, and a cross-entropy loss on the distribution of returns.
 //!
+//! The defaults are far smaller than the paper's, to suit a CPU.
 //! The temperature's loss and the floor under ln σ are SAC's, and rewards are scaled so that returns fit the atoms.
 
 use schemars::JsonSchema;
@@ -46,14 +47,19 @@ pub struct XqcSettings {
 impl Default for XqcSettings {
     fn default() -> Self {
         Self {
-            off_policy: OffPolicySettings { learning_starts: 5_000, ..Default::default() },
-            network: NetworkSettings::new(&[256, 256], Activation::Relu),
+            off_policy: OffPolicySettings {
+                learning_rate: 1e-3.into(),
+                batch_size: 128,
+                learning_starts: 5_000,
+                ..Default::default()
+            },
+            network: NetworkSettings::new(&[128, 128], Activation::Relu),
             critic_net_arch: None,
             ent_coef: Auto::Auto,
             initial_ent_coef: 0.01,
             target_entropy: Auto::Auto,
             policy_delay: 3,
-            atoms: 101,
+            atoms: 51,
             value_bound: 5.0,
             noise_correlation: 0.0,
         }

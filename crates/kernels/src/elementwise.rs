@@ -47,7 +47,7 @@ pub fn scale_bytes(bytes: &[u8], scale: f32, output: &mut Vec<f32>) {
     });
 }
 
-/// For each prediction θ of the quantile τ, adds Σⱼ |τ − [yⱼ < θ]|·huber(yⱼ − θ) to its loss, and the derivative to its slope.
+/// For each prediction θ of the quantile τ, adds Σⱼ |τ − 1(yⱼ < θ)|·huber(yⱼ − θ) to its loss, and the derivative to its slope.
 pub fn quantile_huber(predictions: &[f32], fractions: &[f32], targets: &[f32], losses: &mut [f32], slopes: &mut [f32]) {
     vectorised!(for target in targets {
         for (((loss, slope), prediction), fraction) in

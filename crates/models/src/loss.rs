@@ -59,7 +59,7 @@ fn huber_terms(error: Tensor) -> candle_core::Result<Tensor> {
     &slope * (error - (&slope * 0.5)?)?
 }
 
-/// mean(weight · Σᵢ meanⱼ |τᵢ − [yⱼ < θᵢ]|·huber(yⱼ − θᵢ)), which moves each θᵢ to the quantile τᵢ of its row's yⱼ.
+/// mean(weight · Σᵢ meanⱼ |τᵢ − 1(yⱼ < θᵢ)|·huber(yⱼ − θᵢ)), which moves each θᵢ to the quantile τᵢ of its row's yⱼ.
 ///
 /// `prediction` holds θ and alone gets a gradient, `target` y, the vector `fractions` τ, and `weight` is a column.
 pub fn quantile_huber(

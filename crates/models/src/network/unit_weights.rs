@@ -1,4 +1,4 @@
-//! Weights that are held to unit length, so that their growth cannot shrink the effective learning rate (Lyle et al. 2024).
+//! Weights that are held to unit length, so that their growth cannot shrink the effective learning rate.
 
 use candle_core::Tensor;
 use tallow_kernels::{Activation, Layer, Layout, Role, TensorSpec};
