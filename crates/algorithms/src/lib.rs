@@ -3,6 +3,8 @@
 mod a2c;
 mod algorithm;
 mod dqn;
+mod epsilon;
+mod estimate;
 mod memory;
 mod munchausen;
 mod network;
@@ -10,6 +12,7 @@ pub mod off_policy;
 pub mod on_policy;
 mod player;
 mod ppo;
+mod pqn;
 #[cfg(test)]
 mod reference;
 mod reinforce;
@@ -21,6 +24,7 @@ mod soft;
 mod td3;
 mod trained;
 mod tunable;
+mod xqc;
 
 pub use a2c::{A2c, A2cSettings};
 pub use algorithm::Algorithm;
@@ -28,6 +32,7 @@ pub use dqn::{Dqn, DqnSettings};
 pub use munchausen::MunchausenSettings;
 pub use network::NetworkSettings;
 pub use ppo::{Ppo, PpoSettings};
+pub use pqn::{Pqn, PqnSettings};
 pub use reinforce::{Reinforce, ReinforceSettings};
 pub use sac::{Sac, SacSettings};
 pub use sac_v::{SacV, SacVSettings};
@@ -45,3 +50,4 @@ pub use td3::{Td3, Td3Settings};
 #[doc(hidden)]
 pub use tunable::Trainables;
 pub use tunable::{Parameters, Share, Tunable};
+pub use xqc::{Xqc, XqcSettings};

@@ -12,6 +12,7 @@ pub mod loss;
 mod network;
 mod node;
 mod optimizer;
+mod tape;
 mod trainable;
 
 pub use backend::{Backend, Interrupt};
@@ -29,8 +30,8 @@ pub use tallow_core::{
     Seed, Space, Spaces,
 };
 pub use tallow_policy::{
-    self, Activate, Activation, Architecture, Array, Branch, Conv, Dense, Encoder, Extractor, Factor, Head, Layer,
-    NetworkPolicy, PolicyFile, Pool, Stem, Weights,
+    self, Activate, Activation, Architecture, Array, BatchNorm, Branch, Conv, Dense, Encoder, Extractor, Factor, Head,
+    Layer, LayerNorm, NetworkPolicy, PolicyFile, Pool, Stem, Weights,
 };
 pub use trainable::Trainable;
 pub use {candle_core, candle_nn};

@@ -1,8 +1,8 @@
 use schemars::JsonSchema;
 use schemars::generate::SchemaSettings;
 use tallow_algorithms::{
-    A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, ReinforceSettings, SacSettings, SacVSettings,
-    Setup, Td3Settings, Tunable,
+    A2cSettings, Algorithm, DqnSettings, MunchausenSettings, PpoSettings, PqnSettings, ReinforceSettings, SacSettings,
+    SacVSettings, Setup, Td3Settings, Tunable, XqcSettings,
 };
 use tallow_core::{Result, Spaces, check};
 use tallow_runner::RunSettings;
@@ -47,18 +47,24 @@ const ANY: &str = "discrete, continuous, mixed";
 
 /// Every algorithm.
 pub const ALGORITHMS: &[AlgorithmEntry] = &[
-    AlgorithmEntry::of::<DqnSettings>("dqn", "discrete", "Deep Q-learning, with double and dueling forms"),
+    AlgorithmEntry::of::<DqnSettings>("dqn", "discrete", "Deep Q-learning, with double, dueling and quantile forms"),
     AlgorithmEntry {
         defaults: |spaces| to_table(&MunchausenSettings::for_spaces(spaces).soft()),
         ..AlgorithmEntry::of::<MunchausenSettings>("soft-dqn", "discrete", "DQN with entropy-regularised targets")
     },
     AlgorithmEntry::of::<MunchausenSettings>("mdqn", "discrete", "Munchausen DQN"),
+    AlgorithmEntry::of::<PqnSettings>(
+        "pqn",
+        "discrete",
+        "Q(λ) on parallel environments, with no buffer or target network",
+    ),
     AlgorithmEntry::of::<ReinforceSettings>("reinforce", ANY, "Monte Carlo policy gradient"),
     AlgorithmEntry::of::<A2cSettings>("a2c", ANY, "Advantage actor-critic"),
     AlgorithmEntry::of::<PpoSettings>("ppo", ANY, "Proximal policy optimisation"),
     AlgorithmEntry::of::<SacSettings>("sac", EITHER, "Soft actor-critic with a learned temperature"),
     AlgorithmEntry::of::<SacVSettings>("sac-v", EITHER, "Soft actor-critic with a value network"),
     AlgorithmEntry::of::<Td3Settings>("td3", "continuous", "Twin delayed DDPG"),
+    AlgorithmEntry::of::<XqcSettings>("xqc", "continuous", "Soft actor-critic with normalised, distributional critics"),
 ];
 
 impl AlgorithmEntry {

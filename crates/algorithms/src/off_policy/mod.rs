@@ -17,6 +17,7 @@ pub use self::noise::ActionNoise;
 use self::noise::ColouredNoise;
 pub use self::settings::{OffPolicySettings, Unit};
 use crate::player::Player;
+use crate::reward_scale::RewardScale;
 use crate::{Context, NetworkSettings, Setup, Trainables};
 
 /// The part of an off-policy algorithm that is its own.
@@ -40,6 +41,11 @@ pub trait Learner: Persist + Send {
     /// The correlation of [`Explorer::noise`] from one step to the next.
     fn noise_correlation(&self) -> f64 {
         0.0
+    }
+
+    /// The largest return that it can represent, if there is one. Rewards are then always scaled, to fit within it.
+    fn value_bound(&self) -> Option<f64> {
+        None
     }
 
     /// Which kind of work the next update does, if each kind follows the rules of [`Context::repeat`].
@@ -79,6 +85,10 @@ pub struct OffPolicy<L> {
     sampling: Rng,
     steps_since_round: u64,
     episodes_since_round: u64,
+    /// Whether rounds come before their step is recorded, so that they can run while the environments take it.
+    overlaps: bool,
+    /// Whether the round of the step under way has been done already.
+    is_ahead: bool,
     updates: u64,
 }
 
@@ -105,16 +115,15 @@ impl<L: Learner> OffPolicy<L> {
         let Setup { spaces, lanes, seed, .. } = &setup;
         let noise_width = if spaces.action.is_discrete() { 0 } else { spaces.action.width() };
         settings.action_noise.iter().try_for_each(|noise| noise.validate(noise_width))?;
+        let mut player =
+            Player::new(&setup, learner.actor(), learner.head(&spaces.action), network.normalize, settings.gamma)?;
+        if let Some(bound) = learner.value_bound() {
+            player.reward_scale = Some(RewardScale::new(*lanes, settings.gamma).within(bound));
+        }
         Ok(Self {
             added_noise: vec![0.0; if settings.action_noise.is_some() { lanes * noise_width } else { 0 }],
             episodes_since_round: 0,
-            player: Player::new(
-                &setup,
-                learner.actor(),
-                learner.head(&spaces.action),
-                network.normalize,
-                settings.gamma,
-            )?,
+            player,
             learner,
             settings: settings.clone(),
             space: spaces.action.clone(),
@@ -123,6 +132,8 @@ impl<L: Learner> OffPolicy<L> {
             noise: ColouredNoise::new(*lanes, noise_width, correlation),
             sampling: seed.stream("sampling").rng(),
             steps_since_round: 0,
+            overlaps: true,
+            is_ahead: false,
             updates: 0,
         })
     }
@@ -213,6 +224,25 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
         })
     }
 
+    fn can_update_ahead(&self) -> bool {
+        self.overlaps && self.settings.train_freq_unit == Unit::Step && !self.is_ahead && self.is_round_due()
+    }
+
+    fn update_ahead(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if self.can_update_ahead() {
+            let outcome = self.update(progress);
+            self.is_ahead = true;
+            outcome?;
+        }
+        Ok(())
+    }
+
+    fn learn(&mut self, steps: &Steps<'_>, progress: Progress) -> tallow_core::Result<()> {
+        self.update_ahead(progress)?;
+        self.record(steps)?;
+        self.update(progress)
+    }
+
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
         self.player.record(steps, |steps, encoder| self.replay.push(steps).map(|()| encoder.observe(steps.obs)))?;
         self.noise.end_episodes(steps.status.iter().copied());
@@ -223,6 +253,9 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
     }
 
     fn update(&mut self, progress: Progress) -> tallow_core::Result<()> {
+        if std::mem::take(&mut self.is_ahead) {
+            return Ok(());
+        }
         Ok((0..self.begin_round(progress)?).rev().try_for_each(|left| self.train(progress, left == 0))?)
     }
 

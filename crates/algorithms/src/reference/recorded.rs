@@ -162,8 +162,16 @@ fn check_on_policy<L: on_policy::Learner + 'static, A: Algorithm<Agent = OnPolic
 
 #[test]
 fn dqn() {
-    for_each_case("dqn", 2, |name, case, settings: DqnSettings, mut setup| {
+    for_each_case("dqn", 4, |name, case, settings: DqnSettings, mut setup| {
         let dqn = Dqn::new(&settings, None, &mut setup).unwrap();
+        check_off_policy(name, case, &setup, [("online", dqn.online.clone()), ("target", dqn.target.clone())], dqn);
+    });
+}
+
+#[test]
+fn mdqn() {
+    for_each_case("mdqn", 1, |name, case, settings: MunchausenSettings, mut setup| {
+        let dqn = Dqn::new(&settings.dqn, Some(settings.backup().unwrap()), &mut setup).unwrap();
         check_off_policy(name, case, &setup, [("online", dqn.online.clone()), ("target", dqn.target.clone())], dqn);
     });
 }
@@ -210,6 +218,15 @@ fn td3() {
 }
 
 #[test]
+fn xqc() {
+    for_each_case("xqc", 1, |name, case, settings: XqcSettings, mut setup| {
+        let xqc = Xqc::new(&settings, &mut setup).unwrap();
+        let networks = [("actor", xqc.actor()), ("critics", &xqc.critics.network), ("target", &xqc.target_critics)];
+        check_off_policy(name, case, &setup, networks.map(|(role, network)| (role, network.clone())), xqc);
+    });
+}
+
+#[test]
 fn reinforce() {
     for_each_case("reinforce", 2, check_on_policy::<_, ReinforceSettings>);
 }
@@ -222,6 +239,11 @@ fn a2c() {
 #[test]
 fn ppo() {
     for_each_case("ppo", 8, check_on_policy::<_, PpoSettings>);
+}
+
+#[test]
+fn pqn() {
+    for_each_case("pqn", 1, check_on_policy::<_, PqnSettings>);
 }
 
 #[test]

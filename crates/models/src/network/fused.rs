@@ -3,11 +3,11 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Tensor, Var};
-use tallow_kernels::{Gradients, Input, Layout, Net, Pass, Pool, Tape};
+use tallow_kernels::{Gradients, Input, Layout, Mode, Net, Pass, Pool, Tape};
 use tallow_policy::Architecture;
 
-use crate::host::view;
-use crate::node::node;
+use crate::host::{modify, view};
+use crate::node::branching;
 use crate::{Result, gradient};
 
 pub struct Fused {
@@ -62,6 +62,7 @@ impl Fused {
         input: &Tensor,
         side: Option<&Tensor>,
         widths: impl Iterator<Item = usize> + Clone,
+        mode: Mode,
         tracked: bool,
     ) -> Result<Vec<Tensor>> {
         let (rows, branches) = (input.dim(0)?, widths.clone().count());
@@ -73,10 +74,15 @@ impl Fused {
                     &parameters,
                     input,
                     side.as_deref().unwrap_or_default(),
-                    Pass::new(branches, &self.pool),
+                    Pass::new(branches, &self.pool).in_mode(mode),
                     &mut tape,
                 )
             })?;
+        }
+        if mode == Mode::Training {
+            with_input(input, |input| {
+                modify(&self.parameters, |parameters| self.net.track(parameters, input, &tape))
+            })??;
         }
         if !tracked {
             let copy = |(branch, width)| Ok(Tensor::from_slice(tape.output(branch), (rows, width), &Device::Cpu)?);
@@ -84,8 +90,8 @@ impl Fused {
             lock(&self.spare_tapes).push(tape);
             return outputs;
         }
-        let output = (0..branches).map(|branch| tape.output(branch)).collect::<Vec<_>>().concat();
-        let (len, lease) = (output.len(), Lease { owner: self.clone(), tape: Mutex::new(tape) });
+        let outputs = widths.enumerate().map(|(branch, width)| (tape.output(branch).to_vec(), (rows, width))).collect();
+        let lease = Lease { owner: self.clone(), tape: Mutex::new(tape) };
 
         let backward = move |[parameters, input, side]: [&Tensor; 3], output_gradient: &[f32]| {
             let room =
@@ -105,20 +111,6 @@ impl Fused {
         };
         // Without a side input, the parameters fill its place.
         let inputs = [self.parameters.as_tensor(), input, side.unwrap_or(&self.parameters)];
-        if branches == 1 {
-            return Ok(vec![node(inputs, output, (rows, widths.sum::<usize>()), backward)?]);
-        }
-        let (whole, mut end) = (node(inputs, output, len, backward)?, 0);
-        let part = |width| {
-            let range = end..end + rows * width;
-            end = range.end;
-            let values = view(&whole)?[range.clone()].to_vec();
-            Ok(node([&whole], values, (rows, width), move |_, gradient| {
-                let mut padded = vec![0.0; len];
-                padded[range.clone()].copy_from_slice(gradient);
-                Ok([Some(padded)])
-            })?)
-        };
-        widths.map(part).collect()
+        Ok(branching(inputs, outputs, backward)?)
     }
 }
