@@ -24,7 +24,7 @@ pub struct Case {
 
 /// A job that updates at every opportunity, on batches of `batch` rows.
 fn job(algorithm: &str, width: i64, batch: i64) -> Job {
-    let env = if algorithm.contains("dqn") || algorithm == "a2c" { "CartPole-v1" } else { "Pendulum-v1" };
+    let env = if algorithm.ends_with("qn") || algorithm == "a2c" { "CartPole-v1" } else { "Pendulum-v1" };
     let job = Job::new(algorithm, env)
         .preset("none")
         .set("steps", 1_000_000_000)
@@ -33,7 +33,7 @@ fn job(algorithm: &str, width: i64, batch: i64) -> Job {
     // Many lanes fill an on-policy batch in one step, so that acting does not hide the update.
     match algorithm {
         "a2c" => job.set("n_envs", batch).set("n_steps", 1),
-        "ppo" => job.set("n_envs", batch).set("n_steps", 1).set("batch_size", batch),
+        "ppo" | "pqn" => job.set("n_envs", batch).set("n_steps", 1).set("batch_size", batch),
         "reinforce" => job.set("n_envs", batch).set("return_steps", 1).set("batch_size", batch),
         _ => job.set("batch_size", batch).set("learning_starts", 0).set("train_freq", 1),
     }

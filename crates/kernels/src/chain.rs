@@ -83,7 +83,7 @@ pub fn forward(
         outputs.resize_with(chain.layers.len(), Buffer::default);
         resize(outputs, rows, &chain.widths[1..]);
     }
-    let run = |chain: &Chain, input: Input<'_>, outputs: Block<'_, '_>| {
+    let run = |chain: &Chain, input: Input<'_>, outputs: Block<'_, '_>, pass: Pass<'_>| {
         let mut input = input;
         for ((layer, range), output) in chain.layers.iter().zip(outputs) {
             layer.kernel().forward(&parameters[range.clone()], chain.layout, input, output, pass);
@@ -94,10 +94,10 @@ pub fn forward(
         _ if rows == 0 => {}
         // Acting on a few rows is too quick to afford the bookkeeping of blocks.
         [chain] if rows < 2 * MIN_BLOCK_ROWS => {
-            run(chain, input, &mut outputs[0].iter_mut().map(|output| &mut **output))
+            run(chain, input, &mut outputs[0].iter_mut().map(|output| &mut **output), pass)
         }
-        _ => for_each_block(chains, outputs, rows, pass, |index, rows, outputs| {
-            run(&chains[index], input.rows(&rows, chains[index].widths[0]), outputs);
+        _ => for_each_block(chains, outputs, rows, pass, |index, rows, outputs, pass| {
+            run(&chains[index], input.rows(&rows, chains[index].widths[0]), outputs, pass);
         }),
     }
 }
@@ -114,7 +114,7 @@ pub fn backward(
     gradients: &mut [Buffers],
     pass: Pass<'_>,
 ) {
-    for_each_block(chains, gradients, rows, pass, |index, rows, gradients| {
+    for_each_block(chains, gradients, rows, pass, |index, rows, gradients, pass| {
         let (chain, mut delta) = (&chains[index], gradients.next_back().unwrap_or_default());
         // The input, and then each layer's output.
         let values = |place: usize| {
@@ -135,8 +135,8 @@ fn for_each_block(
     chains: &[Chain],
     buffers: &mut [Buffers],
     rows: usize,
-    Pass { mode, pool, .. }: Pass<'_>,
-    work: impl Fn(usize, Range<usize>, Block<'_, '_>) + Sync,
+    pass @ Pass { mode, pool, .. }: Pass<'_>,
+    work: impl Fn(usize, Range<usize>, Block<'_, '_>, Pass<'_>) + Sync,
 ) {
     // Chains that cannot be split stay whole and on this thread.
     let splits = chains.iter().all(|chain| chain.splits_by_rows);
@@ -146,7 +146,10 @@ fn for_each_block(
     let tasks = (cost / LARGE_TASK_COST).min(rows * chains.len() / (2 * MIN_BLOCK_ROWS)).clamp(2, TASKS) / 2 * 2;
     let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(tasks / chains.len()) };
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
-    let ranges = || (0..rows).step_by(block_rows).map(|start| start..rows.min(start + block_rows));
+    // Blocks follow from the shapes alone. With fewer threads than those, neighbours make one task, which changes no result.
+    let each = (rows.div_ceil(block_rows) * chains.len() / pool.threads()).min(BLOCK_ROWS / block_rows).max(1);
+    let (task_rows, pass) = (each * block_rows, Pass { block_rows, ..pass });
+    let ranges = || (0..rows).step_by(task_rows).map(|start| start..rows.min(start + task_rows));
     let buffers = buffers.iter_mut().enumerate().take(chains.len());
     if !pool.shares(cost) {
         for (chain, buffers) in buffers {
@@ -155,7 +158,7 @@ fn for_each_block(
                     let width = buffer.len() / rows;
                     &mut buffer[range.start * width..range.end * width]
                 });
-                work(chain, range.clone(), &mut block);
+                work(chain, range.clone(), &mut block, pass);
             }
         }
         return;
@@ -172,6 +175,6 @@ fn for_each_block(
         }
     }
     pool.for_each_of(&mut blocks, cost, |(chain, range, parts)| {
-        work(*chain, range.clone(), &mut parts.iter_mut().map(|part| &mut **part));
+        work(*chain, range.clone(), &mut parts.iter_mut().map(|part| &mut **part), pass);
     });
 }

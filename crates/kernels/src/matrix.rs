@@ -15,8 +15,9 @@ const DOT_ROWS: usize = if cfg!(target_arch = "x86_64") { 16 } else { 1 };
 /// A product that is shared between threads has at least this many tasks, if they can have enough columns.
 const SHARED_TASKS: usize = 8;
 const SHARED_COLUMNS: Range<usize> = 64..256;
-/// A product of fewer multiply-adds is not worth searching for zeros.
-const MIN_SPARSE_COST: usize = 100_000;
+/// A product of fewer multiply-adds, or columns, is not worth searching for zeros.
+const MIN_SPARSE_COST: usize = 200_000;
+const MIN_SPARSE_COLUMNS: usize = 8;
 /// Zeros are skipped if that is expected to take at most this share of the time.
 const WORTHWHILE: f32 = 0.9;
 /// What turning a product around costs for each of its values, in multiply-adds.
@@ -65,6 +66,17 @@ impl<'a> Matrix<'a> {
         self.multiply(right, Output::new(product, right.columns));
     }
 
+    /// Gives the very bytes that [`times`](Self::times) would for each block of `block_rows` rows.
+    pub fn times_in_blocks(self, right: Matrix<'_>, product: &mut [f32], block_rows: usize) {
+        let mut product = Output::new(product, right.columns);
+        let blocks = (0..self.rows).step_by(block_rows).map(|row| row..self.rows.min(row.saturating_add(block_rows)));
+        // In that way no row depends on another, and all of them together need `right` to be copied only once.
+        if self.rows > block_rows && blocks.clone().all(|rows| self.rows(rows).quickest_way(right) == Way::Sparse) {
+            return sparse::product(self, right, product);
+        }
+        blocks.for_each(|rows| self.rows(rows.clone()).multiply(right, product.rows(rows)));
+    }
+
     /// Adds `self · right` to `sum`.
     pub fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
         self.multiply(right, Output::new(sum, right.columns).added_to());
@@ -90,24 +102,40 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    /// Takes the quickest way that the operands allow.
     fn multiply(self, right: Matrix<'_>, mut product: Output<'_>) {
         let (turned_left, turned_right) = (right.transposed(), self.transposed());
-        if self.rows * self.columns * right.columns >= MIN_SPARSE_COST {
+        match self.quickest_way(right) {
+            Way::Dense => product.gemm(self, right),
+            Way::Sparse => sparse::product(self, right, product),
+            Way::TurnedDense => turn_around(product, |mut turned| turned.gemm(turned_left, turned_right)),
+            Way::TurnedSparse => turn_around(product, |turned| sparse::product(turned_left, turned_right, turned)),
+        }
+    }
+
+    /// It depends on nothing but the operands.
+    fn quickest_way(self, right: Matrix<'_>) -> Way {
+        if self.rows * self.columns * right.columns >= MIN_SPARSE_COST && right.columns >= MIN_SPARSE_COLUMNS {
             let as_given = sparse::relative_cost(self, right);
-            let turned = sparse::relative_cost(turned_left, turned_right) + TURNING_COST / self.columns as f32;
-            if as_given < turned.min(WORTHWHILE) {
-                return sparse::product(self, right, product);
-            } else if turned < WORTHWHILE {
-                return turn_around(product, |turned| sparse::product(turned_left, turned_right, turned));
+            let turned =
+                sparse::relative_cost(right.transposed(), self.transposed()) + TURNING_COST / self.columns as f32;
+            if as_given.min(turned) < WORTHWHILE {
+                return if as_given < turned { Way::Sparse } else { Way::TurnedSparse };
             }
         }
-        // `gemm` repacks a transposed right operand. If that is large and `self` is short, the transposed product is quicker.
-        if right.row_stride == 1 && (2..=96).contains(&self.rows) && self.columns >= 128 && right.columns >= 32 {
-            return turn_around(product, |mut turned| turned.gemm(turned_left, turned_right));
-        }
-        product.gemm(self, right);
+        // `gemm` repacks a transposed right operand, which costs most if that is large and `self` is short.
+        let repacks =
+            right.row_stride == 1 && (2..=96).contains(&self.rows) && self.columns >= 128 && right.columns >= 32;
+        if repacks { Way::TurnedDense } else { Way::Dense }
     }
+}
+
+/// Whether the zeros of the left operand are skipped, and whether it is the product's transpose that is computed.
+#[derive(PartialEq)]
+enum Way {
+    Dense,
+    Sparse,
+    TurnedDense,
+    TurnedSparse,
 }
 
 /// Has `compute` find the transpose of `product`.

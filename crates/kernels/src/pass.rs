@@ -20,12 +20,14 @@ pub struct Pass<'a> {
     pub mode: Mode,
     /// The threads that share it.
     pub pool: &'a Pool,
+    /// A layer may get several blocks of so many rows at once, and must compute them as it would one by one.
+    pub(crate) block_rows: usize,
 }
 
 impl<'a> Pass<'a> {
     /// A pass through the first `branches` branches, for inference.
     pub fn new(branches: usize, pool: &'a Pool) -> Self {
-        Self { branches, mode: Mode::Inference, pool }
+        Self { branches, mode: Mode::Inference, pool, block_rows: usize::MAX }
     }
 
     /// The same pass in this `mode`.

@@ -30,7 +30,8 @@ fn outputs_and_gradients<const N: usize>(
     let mut variable = |width: usize| Var::from_tensor(&random(&[rows, width.max(1)], &mut rng, backend));
     let (floats, side) = (variable(architecture.inputs)?, variable(architecture.side_inputs)?);
     let input = if pixels {
-        (floats.detach().abs()?.minimum(2.5)? * 100.0)?.to_dtype(candle_core::DType::U8)?
+        // With an odd number of rows, a few specks lie on a plain ground, so that many patches are equal.
+        (floats.detach().abs()?.clamp([0.0, 2.4][rows % 2], 2.5)? * 100.0)?.to_dtype(candle_core::DType::U8)?
     } else {
         floats.as_tensor().clone()
     };
@@ -180,14 +181,17 @@ fn convolution_gradients_match_pytorch() {
 fn results_do_not_depend_on_the_number_of_threads() {
     let screen = Space::Pixels(Pixels { frames: 4, height: 84, width: 84, channels: 1 });
     let atari = Architecture::with_stem(&screen, Stem::Auto).unwrap().branch("head", &[512], Activation::Relu, 6);
-    for (architecture, rows, pixels) in [(mlp(4, &[256, 256], 2), 300, false), (atari, 9, true)] {
-        let [one, five] = [1, 5].map(|threads| {
+    let sparse = Architecture::new(&Space::bounded(4, 0.0, 1.0)).branch("head", &[256, 300], Activation::Relu, 3);
+    let cases =
+        [(mlp(4, &[256, 256], 2), 300, false), (sparse.clone(), 256, false), (sparse, 333, false), (atari, 9, true)];
+    for (architecture, rows, pixels) in cases {
+        let [one, two, five] = [1, 2, 5].map(|threads| {
             let backend = Backend::cpu().with_pool(Pool::new(threads));
             let tensors = outputs_and_gradients::<1>(&architecture, rows, pixels, &backend).unwrap();
             assert_eq!(backend.pool().workers(), threads - 1, "the work is shared");
             tensors.iter().map(|tensor| values(tensor).unwrap()).collect::<Vec<_>>()
         });
-        assert!(one == five);
+        assert!(one == two && one == five);
     }
 }
 

@@ -14,7 +14,7 @@ use super::terminal::{INTERRUPTED, interrupt_flag, quoted, say};
 
 #[derive(Args)]
 pub struct Train {
-    /// dqn, soft-dqn, mdqn, reinforce, a2c, ppo, sac, sac-v or td3 [default: the config file's, or dqn]
+    /// dqn, soft-dqn, mdqn, pqn, reinforce, a2c, ppo, sac, sac-v, td3 or xqc [default: the config file's, or dqn]
     #[arg(value_name = "ALGO", requires = "env")]
     algorithm: Option<String>,
     /// A native name, gym:ID, gym:module:NAME or atari:GAME [default: the config file's, or CartPole-v1]

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Backward, Deltas, Kernel, affine, product};
 use crate::matrix::{DOT_PRODUCTS, Matrix};
-use crate::{Activation, Input, Layout, Pass, Pool, Role, TensorSpec};
+use crate::{Activation, Input, Layout, Pass, Role, TensorSpec};
 
 /// Weights beyond this number outgrow a core's own cache.
 const CACHED_WEIGHTS: usize = 200_000;
@@ -44,8 +44,11 @@ impl Dense {
         }
     }
 
-    fn multiply(&self, left: Matrix<'_>, weights: Matrix<'_>, product: &mut [f32], pool: &Pool) {
-        if self.is_heavy() { left.times_shared(weights, product, pool) } else { left.times(weights, product) }
+    fn multiply(&self, left: Matrix<'_>, weights: Matrix<'_>, product: &mut [f32], pass: Pass<'_>) {
+        match self.is_heavy() {
+            true => left.times_shared(weights, product, pass.pool),
+            false => left.times_in_blocks(weights, product, pass.block_rows),
+        }
     }
 
     /// The shape of the weights as they are stored for training.
@@ -84,24 +87,18 @@ impl Kernel for Dense {
         !self.is_heavy()
     }
 
-    fn forward(
-        &self,
-        parameters: &[f32],
-        layout: Layout,
-        input: Input<'_>,
-        output: &mut [f32],
-        Pass { pool, .. }: Pass<'_>,
-    ) {
+    fn forward(&self, parameters: &[f32], layout: Layout, input: Input<'_>, output: &mut [f32], pass: Pass<'_>) {
         let ((weights, biases), input) = (parameters.split_at(self.cost()), input.floats());
         match layout {
             Layout::Acting => Matrix::new(input, self.inputs).dots(Matrix::new(weights, self.inputs), output),
             Layout::Training if self.is_thin() => {
-                let rows = DOT_PRODUCTS / self.outputs;
-                for (input, output) in input.chunks(rows * self.inputs).zip(output.chunks_mut(rows * self.outputs)) {
-                    self.multiply(Matrix::new(input, self.inputs), self.matrix(weights), output, pool);
+                let [inputs, outputs] = [self.inputs, self.outputs].map(|width| width.saturating_mul(pass.block_rows));
+                let pass = Pass { block_rows: DOT_PRODUCTS / self.outputs, ..pass };
+                for (input, output) in input.chunks(inputs).zip(output.chunks_mut(outputs)) {
+                    self.multiply(Matrix::new(input, self.inputs), self.matrix(weights), output, pass);
                 }
             }
-            Layout::Training => self.multiply(Matrix::new(input, self.inputs), self.matrix(weights), output, pool),
+            Layout::Training => self.multiply(Matrix::new(input, self.inputs), self.matrix(weights), output, pass),
         }
         self.activation.apply(biases, output);
     }
@@ -110,7 +107,7 @@ impl Kernel for Dense {
         self.activation.chain(output, delta);
         if let Some(gradient) = for_input {
             let weights = self.matrix(&parameters[..self.cost()]);
-            self.multiply(Matrix::new(delta, self.outputs), weights.transposed(), gradient, pass.pool);
+            self.multiply(Matrix::new(delta, self.outputs), weights.transposed(), gradient, pass);
         }
     }
 
