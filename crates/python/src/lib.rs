@@ -44,7 +44,7 @@ mod _native {
         let _ = ON_SIGNAL.set(signals::is_pending);
         module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
         module.add("SOURCES", SOURCES.to_vec())?;
-        module.add("NATIVE_ENVS", tallow::envs::names().into_iter().map(String::from).collect::<Vec<_>>())
+        module.add("NATIVE_ENVS", tallow::envs::names().map(String::from).collect::<Vec<_>>())
     }
 
     #[pyfunction]
