@@ -5,6 +5,7 @@ mod film;
 mod program;
 pub mod report;
 pub mod sweep;
+pub mod tune;
 
 pub use film::film;
 pub use program::run_program;

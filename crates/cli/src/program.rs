@@ -24,6 +24,8 @@ enum Command {
     Export(commands::export::Export),
     /// Train a grid of algorithms, environments, settings and seeds
     Sweep(commands::sweep::Sweep),
+    /// Search for good settings
+    Tune(Box<commands::tune::Tune>),
     /// Plot and tabulate runs in one HTML page
     Report(commands::report::Report),
     /// List the algorithms, environments and presets
@@ -39,6 +41,7 @@ pub fn run_program(args: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Import(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Sweep(command) => command.run(),
+        Command::Tune(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::List => commands::list::run(),
     };

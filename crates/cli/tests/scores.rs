@@ -42,9 +42,11 @@ fn candidates_meet_the_same_starts_and_the_winner_is_scored_on_others() {
         let make = |lanes| each.next().map(|log| Serial::new(lanes, || Lottery(log.clone(), 0.0))).unwrap();
         let summary = job.clone().set("seed", seed).prepare_on(make).unwrap().trainer.train().unwrap();
         let starts = logs[1].lock().unwrap();
-        let (contests, exam) = starts.split_at(50 * 10);
+        let (contests, rest) = starts.split_at(50 * 10);
+        let (exam, rivals) = rest.split_at(100);
         assert!(contests.chunks(10).all(|contest| *contest == contests[..10]));
-        assert!(exam.len() == 100 && exam.iter().all(|start| !contests.contains(start)));
+        assert!(rivals.iter().all(|start| exam.contains(start)) && summary.findings.is_empty());
+        assert!(summary.scored_episodes == 100 && exam.iter().all(|start| !contests.contains(start)));
         let (mean, variance) = tallow_core::mean_and_variance(exam.iter().copied());
         assert_eq!((summary.best_return, summary.mean_return), (Some(mean), Some(mean)));
         assert!((summary.best_return_error.unwrap() - (variance / 99.0).sqrt()).abs() < 1e-12);

@@ -72,7 +72,7 @@ impl Evaluation<'_> {
             played.resize(self.episodes.min(first + env.lanes()), Episode::default());
             cut_episodes +=
                 self.play_round(policy, env, seed, &mut played[first..], |report| reports.push(keys.admit(report)))?;
-            seed = seed.stream("next round");
+            seed = next_round(seed);
         }
         let returns: Vec<_> = played.iter().map(|episode| episode.total_reward).collect();
         let (mean_return, variance) = mean_and_variance(returns.iter().copied());
@@ -144,6 +144,11 @@ impl Evaluation<'_> {
         }
         Ok(open)
     }
+}
+
+/// The seed of the round after the one with `seed`.
+pub(crate) fn next_round(seed: Seed) -> Seed {
+    seed.stream("next round")
 }
 
 /// Refuses an environment that the policy was not made for.

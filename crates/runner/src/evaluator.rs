@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicBool;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Seed, VecEnv};
 
-use crate::{Evaluation, Reported, Run, RunFolder, Scores};
+use crate::diagnosis::diagnose;
+use crate::{Evaluation, Finding, Reported, Run, RunFolder, Scores};
 
 /// Episodes with a time limit up to this are always played whole, and as many as were asked for.
 const SHORT_LIMIT: u64 = 10_000;
@@ -32,6 +33,8 @@ pub struct Standings {
     /// The scores of the last and of the best policy, on episodes that played no part in choosing.
     pub last: Option<Score>,
     pub best: Option<Score>,
+    /// What stands out about the higher of those.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,15 +58,15 @@ impl Trial {
         Self { returns: scores.returns.clone(), cut_at: (scores.cut_episodes > 0).then_some(evaluation.max_steps) }
     }
 
-    /// Of equal scores the later wins, as it has had more training.
-    fn beats(&self, earlier: &Self) -> bool {
+    /// How much more it scored, on the starts that both played.
+    fn lead_over(&self, earlier: &Self) -> f64 {
         let total = |trial: &Self| trial.returns[..self.returns.len().min(earlier.returns.len())].iter().sum::<f64>();
-        total(self) >= total(earlier)
+        total(self) - total(earlier)
     }
 }
 
-impl From<Scores> for Score {
-    fn from(Scores { mean_return, mean_return_error, episodes, cut_episodes, reported, .. }: Scores) -> Self {
+impl From<&Scores> for Score {
+    fn from(&Scores { mean_return, mean_return_error, episodes, cut_episodes, ref reported, .. }: &Scores) -> Self {
         Self {
             mean: mean_return,
             error: mean_return_error,
@@ -152,26 +155,38 @@ pub fn evaluate(run: &mut Run, env: &mut dyn VecEnv, interrupt: &AtomicBool) -> 
         run.history.standings.incumbent = again.map(|scores| Trial::new(&scores, &contest));
     }
     let trial = Trial::new(&scores, &contest);
-    if run.history.standings.incumbent.as_ref().is_none_or(|incumbent| trial.beats(incumbent)) {
+    let lead = run.history.standings.incumbent.as_ref().map_or(f64::INFINITY, |incumbent| trial.lead_over(incumbent));
+    run.stop_on_evaluation(scores.mean_return, lead > 0.0);
+    // Of equal scores the later is kept, as it has had more training.
+    if lead >= 0.0 {
         let file = run.policy_file()?.unwrap_or_default();
         // A policy that cannot be opened again must have its final score now.
         let is_fleeting = !run.agent.policy().can_reopen() && run.ending.is_none();
         let score = is_fleeting.then(|| exam.run(run.agent.policy(), env)).transpose()?;
         (run.best_policy, run.history.best) = (file, Some((scores.mean_return, env_steps)));
-        (run.history.standings.incumbent, run.history.standings.best) = (Some(trial), score.map(Score::from));
+        (run.history.standings.incumbent, run.history.standings.best) = (Some(trial), score.as_ref().map(Score::from));
         save_best(run)?;
     }
     (run.history.last_return, run.history.standings.last) = (Some(scores.mean_return), None);
 
     if run.ending.is_some() {
-        let last = Some(exam.run(run.agent.policy(), env)?.into());
-        if run.history.best.is_some_and(|(_, step)| step == env_steps) {
-            run.history.standings.best = last;
-        } else if let Some(mut best) = run.reopen_best()? {
-            run.history.standings.best = Some(exam.run(&mut *best, env)?.into());
-        }
-        run.history.standings.last = last;
+        take_final_scores(run, env, &exam)?;
     }
     run.history.standings.due_since = None;
+    Ok(())
+}
+
+fn take_final_scores(run: &mut Run, env: &mut dyn VecEnv, exam: &Evaluation<'_>) -> Result<()> {
+    let last = exam.run(run.agent.policy(), env)?;
+    let best = match run.history.best {
+        Some((_, step)) if step == run.progress.env_steps => Some(last.clone()),
+        _ => run.reopen_best()?.map(|mut best| exam.run(&mut *best, env)).transpose()?,
+    };
+    let higher = best.as_ref().filter(|best| best.mean_return > last.mean_return).unwrap_or(&last);
+    let findings = diagnose(run, env, exam, higher)?;
+    let standings = &mut run.history.standings;
+    standings.best = best.as_ref().map(Score::from).or(standings.best);
+    standings.last = Some(Score::from(&last));
+    standings.findings = findings;
     Ok(())
 }

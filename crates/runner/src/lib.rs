@@ -3,6 +3,7 @@
 #[doc(hidden)]
 pub mod checkpoint;
 mod clock;
+mod diagnosis;
 mod dir;
 mod evaluation;
 mod evaluator;
@@ -14,9 +15,11 @@ mod progress_bar;
 mod reports;
 mod run;
 mod settings;
+mod stopping;
 mod summary;
 mod trainer;
 
+pub use diagnosis::{Finding, Rival};
 pub use evaluation::{Evaluation, Scores, evaluate};
 pub use folder::RunFolder;
 pub use observer::Observer;
@@ -24,6 +27,7 @@ pub use progress_bar::ProgressBar;
 pub use reports::Reported;
 pub use run::Run;
 pub use settings::RunSettings;
+pub use stopping::StopRule;
 pub use summary::{Change, Ending, Summary};
 pub use tallow_core::{
     self, Agent, Archive, Auto, EnvSpec, Episode, Error, Metrics, Obs, Outcome, Persist, Picture, Pixels, Policy,

@@ -9,6 +9,7 @@ use tallow_core::{
 use crate::clock::Clock;
 use crate::evaluator::Standings;
 use crate::reports::{Keys, MAX_KEYS, Reported};
+use crate::stopping::Stops;
 use crate::{Change, Ending, RunFolder, RunSettings, Summary};
 
 const RECENT_EPISODES: usize = 100;
@@ -43,6 +44,8 @@ tallow_core::brief_debug!(Run, |this| settings: this.settings, progress: this.pr
 pub(crate) struct History {
     pub recent: VecDeque<Episode>,
     pub episodes: u64,
+    /// The highest return of a training episode.
+    pub highest_return: Option<f64>,
     /// The reports on the recent episodes, each with its episode's number.
     pub reports: VecDeque<(u64, Metrics)>,
     pub keys: Keys,
@@ -54,6 +57,7 @@ pub(crate) struct History {
     pub extended_to: u64,
     /// The `stop_return` that the run has reached, which does not stop it again.
     pub reached: Option<f64>,
+    pub stops: Stops,
     pub standings: Standings,
     pub restarts: Vec<u64>,
     pub changes: Vec<Change>,
@@ -163,6 +167,7 @@ impl Run {
         let (last, best_score) = (standings.last.filter(|_| self.ending.is_some()), standings.best);
         Summary {
             ending: self.ending,
+            stopped_by: self.history.stops.by.filter(|_| self.ending == Some(Ending::Stopped)),
             env_steps: self.progress.env_steps,
             updates: self.agent.updates(),
             episodes: *episodes,
@@ -178,12 +183,13 @@ impl Run {
             scored_episodes: last.map_or(0, |score| score.episodes),
             cut_episodes: last.map_or(0, |score| score.cut_episodes),
             best_cut_episodes: best_score.map_or(0, |score| score.cut_episodes),
+            findings: last.map_or(Vec::new(), |_| standings.findings.clone()),
             restarts: restarts.clone(),
             changes: changes.clone(),
         }
     }
 
-    fn recent_return(&self) -> f64 {
+    pub(crate) fn recent_return(&self) -> f64 {
         mean_and_variance(self.recent_episodes().map(|episode| episode.total_reward)).0
     }
 
@@ -228,7 +234,7 @@ impl Run {
     }
 
     pub(crate) fn record(&mut self, episodes: &[Episode], new_reports: &[(usize, Metrics)]) {
-        let History { recent, episodes: count, reports, keys, .. } = &mut self.history;
+        let History { recent, episodes: count, highest_return, reports, keys, .. } = &mut self.history;
         let (had_overflowed, mut numbered) = (keys.has_overflowed, episodes.iter().zip(*count..));
         for (lane, report) in new_reports {
             let number = numbered.find(|(episode, _)| episode.lane == *lane).map_or(*count, |(_, number)| number);
@@ -239,12 +245,11 @@ impl Run {
         }
         *count = count.saturating_add(episodes.len() as u64);
         reports.drain(..reports.partition_point(|(number, _)| count.saturating_sub(*number) > RECENT_EPISODES as u64));
+        *highest_return = episodes.iter().map(|episode| episode.total_reward).chain(*highest_return).reduce(f64::max);
         recent.extend(episodes);
         recent.drain(..recent.len().saturating_sub(RECENT_EPISODES));
-        let goal = self.settings.stop_return.filter(|_| recent.len() == RECENT_EPISODES);
-        if goal != self.history.reached && goal.is_some_and(|goal| self.recent_return() >= goal) {
-            self.history.reached = goal;
-            self.stop();
+        if recent.len() == RECENT_EPISODES {
+            self.stop_on_return();
         }
     }
 }

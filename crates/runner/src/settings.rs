@@ -20,6 +20,12 @@ pub struct RunSettings {
     pub checkpoint_freq: Auto<u64>,
     /// Stop once the last 100 training episodes average this much; or `none`.
     pub stop_return: Option<f64>,
+    /// Stop once an evaluation averages this much; or `none`.
+    pub stop_eval_return: Option<f64>,
+    /// Stop after this many evaluations in a row without a new best; or `none`.
+    pub stop_patience: Option<u64>,
+    /// Stop after this many seconds of training, less evaluation; or `none`.
+    pub stop_seconds: Option<f64>,
 }
 
 impl RunSettings {
@@ -36,6 +42,9 @@ impl RunSettings {
             log_freq: 1_000,
             checkpoint_freq: Auto::Auto,
             stop_return: None,
+            stop_eval_return: None,
+            stop_patience: None,
+            stop_seconds: None,
         }
     }
 
@@ -43,8 +52,13 @@ impl RunSettings {
     pub fn validate(&self) -> Result<()> {
         check::nonzero("steps", self.steps)?;
         check::count("eval_episodes", self.eval_episodes, Self::MAX_EVAL_EPISODES)?;
-        self.stop_return
-            .map_or(Ok(()), |goal| check::require("stop_return", goal, goal.is_finite(), "a finite number, or none"))
+        for (key, goal) in [("stop_return", self.stop_return), ("stop_eval_return", self.stop_eval_return)] {
+            goal.map_or(Ok(()), |goal| check::require(key, goal, goal.is_finite(), "a finite number, or none"))?;
+        }
+        self.stop_patience.map_or(Ok(()), |patience| check::nonzero("stop_patience", patience))?;
+        self.stop_seconds.map_or(Ok(()), |seconds| check::positive("stop_seconds", seconds))?;
+        let can_stop = self.eval_freq > 0 || (self.stop_eval_return.is_none() && self.stop_patience.is_none());
+        check::require("eval_freq", 0, can_stop, "above 0 if `stop_eval_return` or `stop_patience` is set")
     }
 }
 

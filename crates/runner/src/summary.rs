@@ -3,6 +3,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use tallow_core::Figure;
 
+use crate::{Finding, StopRule};
+
 /// Why a run stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -10,7 +12,7 @@ use tallow_core::Figure;
 pub enum Ending {
     /// It took all its steps.
     Completed,
-    /// It reached `stop_return`, or an observer stopped it.
+    /// A [`StopRule`] or an observer stopped it.
     Stopped,
     /// It was interrupted, and can be resumed.
     Interrupted,
@@ -22,6 +24,9 @@ pub enum Ending {
 pub struct Summary {
     /// Why the run stopped; `None` while it goes on.
     pub ending: Option<Ending>,
+    /// The setting that stopped it early, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stopped_by: Option<StopRule>,
     /// Environment steps taken.
     pub env_steps: u64,
     /// Minibatches trained on.
@@ -66,6 +71,9 @@ pub struct Summary {
     /// How many of the best policy's were.
     #[serde(default)]
     pub best_cut_episodes: usize,
+    /// Signs that the run has not learned what it should, once it has ended.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<Finding>,
     /// The steps at which the episodes under way were lost, and new ones started.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub restarts: Vec<u64>,

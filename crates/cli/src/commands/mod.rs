@@ -9,6 +9,7 @@ pub mod report;
 pub mod sweep;
 pub mod terminal;
 pub mod train;
+pub mod tune;
 
 use std::io::Write;
 use std::path::Path;
@@ -22,6 +23,13 @@ fn write_output(path: &Path, extension: &str, make: impl FnOnce(&mut dyn Write) 
     }
     path.parent().map_or(Ok(()), std::fs::create_dir_all).in_file(path)?;
     tallow_runner::write_atomically(path, make)
+}
+
+/// A table of users' text, whose control characters must not reach the terminal.
+fn table_of(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> comfy_table::Table {
+    let mut table = table(header);
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| cell.replace(char::is_control, "?"))));
+    table
 }
 
 fn table(header: &[&str]) -> comfy_table::Table {

@@ -28,10 +28,7 @@ impl Report {
             _ => ("html", report.to_html()?),
         };
         super::write_output(&self.out, extension, |file| Ok(file.write_all(text.as_bytes())?))?;
-        let mut table = super::table(report::COLUMNS);
-        // Control characters in a name must not reach the terminal.
-        table.add_rows(report.rows().map(|row| row.into_iter().map(|cell| cell.replace(char::is_control, "?"))));
-        writeln!(stdout(), "{}", table.trim_fmt())?;
+        writeln!(stdout(), "{}", super::table_of(report::COLUMNS, report.rows()).trim_fmt())?;
         say(format_args!("wrote {}", self.out.display()));
         Ok(0)
     }

@@ -1,13 +1,17 @@
 use std::io::{Write, stdout};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
-use crate::Figure;
 use crate::sweep::{self, RunOutcome};
+use crate::{Error, Figure, Pool};
 use anyhow::{Result, bail};
 use clap::Args;
 
 use super::terminal::{INTERRUPTED, interrupt_flag, say};
+
+pub const CARRY_ON: &str = "interrupted; the same command carries on";
 
 #[derive(Args)]
 pub struct Sweep {
@@ -16,6 +20,13 @@ pub struct Sweep {
     /// The folder that holds the runs; finished ones are skipped and broken ones resumed
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
+    #[command(flatten)]
+    workers: Workers,
+}
+
+/// The flags that say where a sweep's runs are trained.
+#[derive(Args)]
+pub struct Workers {
     /// Runs at a time [default: one for each core]
     #[arg(long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
@@ -24,15 +35,23 @@ pub struct Sweep {
     ray: Option<String>,
 }
 
+impl Workers {
+    pub fn count(&self) -> usize {
+        self.jobs.map_or_else(Pool::cores, NonZero::get)
+    }
+
+    pub fn run(&self, sweep: &sweep::Sweep, out: &Path, interrupt: &Arc<AtomicBool>) -> Result<Vec<RunOutcome>, Error> {
+        let Some(address) = &self.ray else { return sweep.run(out, self.jobs, interrupt) };
+        // Inside Python there is no program to send. The nodes then run their own copy of the package.
+        let program = if tallow_envs::HOST.get().is_some() { PathBuf::new() } else { std::env::current_exe()? };
+        sweep.run_on_ray(out, address, self.jobs, &program, interrupt)
+    }
+}
+
 impl Sweep {
     pub fn run(self) -> Result<u8> {
         let (sweep, interrupt) = (sweep::Sweep::read(&self.file)?, interrupt_flag()?);
-        // Inside Python there is no program to send. The nodes then run their own copy of the package.
-        let program = if tallow_envs::HOST.get().is_some() { PathBuf::new() } else { std::env::current_exe()? };
-        let outcomes = match &self.ray {
-            Some(address) => sweep.run_on_ray(&self.out, address, self.jobs, &program, &interrupt)?,
-            None => sweep.run(&self.out, self.jobs, &interrupt)?,
-        };
+        let outcomes = self.workers.run(&sweep, &self.out, &interrupt)?;
 
         let (mut table, mut counts) = (super::table(&["RUN", "STATUS", "STEPS", "LAST RETURN", "BEST RETURN"]), [0; 4]);
         let score = |score: Option<Figure>| score.map_or(String::new(), |score| score.to_string());
@@ -60,7 +79,7 @@ impl Sweep {
             table.trim_fmt()
         )?;
         if interrupted > 0 {
-            say("interrupted; the same command carries on");
+            say(CARRY_ON);
             return Ok(INTERRUPTED);
         }
         if failed > 0 {

@@ -14,6 +14,16 @@ use super::terminal::{INTERRUPTED, interrupt_flag, quoted, say};
 
 #[derive(Args)]
 pub struct Train {
+    #[command(flatten)]
+    job: JobFlags,
+    /// The run's folder [default: a new one under runs/]
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+}
+
+/// The flags that describe a job.
+#[derive(Args)]
+pub struct JobFlags {
     /// dqn, soft-dqn, mdqn, reinforce, a2c, ppo, sac, sac-v or td3 [default: the config file's, or dqn]
     #[arg(value_name = "ALGO", requires = "env")]
     algorithm: Option<String>,
@@ -24,9 +34,6 @@ pub struct Train {
     /// The root of all randomness
     #[arg(long, value_name = "N", value_parser = parse_value)]
     seed: Option<Value>,
-    /// The run's folder [default: a new one under runs/]
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
     /// A preset from `tallow list`, or none [default: tuned]
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
@@ -35,7 +42,7 @@ pub struct Train {
     config: Option<PathBuf>,
     /// Override one setting; the value is TOML, or a bare word
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
-    set: Vec<(String, Value)>,
+    pub set: Vec<(String, Value)>,
     /// Pass an argument to the environment
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     env_arg: Vec<(String, Value)>,
@@ -81,6 +88,17 @@ impl Changes {
 
 impl Train {
     pub fn run(self) -> Result<u8> {
+        let job = self.job.into_job()?;
+        let prepared = job.prepare()?;
+        let folder = self.out.map_or_else(|| new_folder(&job), Ok)?;
+        let trainer = prepared.start_in(&folder)?;
+        say(format_args!("training {} on {} in {}", job.algorithm, job.env, folder.display()));
+        train(trainer, &folder)
+    }
+}
+
+impl JobFlags {
+    pub fn into_job(self) -> Result<Job, Error> {
         let mut job = self.configured()?;
         job.preset = self.preset.or(job.preset);
         job.env_args.extend(self.env_arg);
@@ -90,12 +108,7 @@ impl Train {
         job.settings.extend(
             self.set.into_iter().chain(self.changes.into_table()).chain(self.seed.map(|seed| ("seed".into(), seed))),
         );
-
-        let prepared = job.prepare()?;
-        let folder = self.out.map_or_else(|| new_folder(&job), Ok)?;
-        let trainer = prepared.start_in(&folder)?;
-        say(format_args!("training {} on {} in {}", job.algorithm, job.env, folder.display()));
-        train(trainer, &folder)
+        Ok(job)
     }
 
     /// The job that the names and the config file describe.
@@ -172,7 +185,7 @@ fn train(trainer: Trainer, folder: &Path) -> Result<u8> {
 
 fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {
     let (Summary { env_steps, updates, train_seconds, scored_episodes, .. }, mut out) = (summary, stdout());
-    let reason = if summary.ending == Some(Ending::Stopped) { ", and reached stop_return" } else { "" };
+    let reason = summary.stopped_by.map_or(String::new(), |rule| format!(", and reached {rule}"));
     let speed = *env_steps as f64 / train_seconds;
     writeln!(
         out,
@@ -193,5 +206,6 @@ fn print_results(summary: &Summary, folder: &Path) -> std::io::Result<()> {
     if summary.cut_episodes + summary.best_cut_episodes > 0 {
         say(CUT_ADVICE);
     }
+    summary.findings.iter().for_each(|finding| say(format_args!("warning: {finding}")));
     Ok(())
 }

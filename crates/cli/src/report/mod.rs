@@ -6,7 +6,7 @@ mod runs;
 mod stats;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tallow_core::{Figure, Result};
 use tallow_runner::Summary;
@@ -14,6 +14,7 @@ use tallow_runner::Summary;
 use self::runs::{Point, Run};
 #[doc(hidden)]
 pub use self::stats::{Bootstrap, Estimate};
+use crate::tune::Journal;
 
 /// The headings of [`Report::rows`].
 pub const COLUMNS: &[&str] =
@@ -25,6 +26,8 @@ const CURVE_POINTS: usize = 80;
 pub struct Report {
     /// For each environment, its groups with the best first.
     sections: BTreeMap<String, Vec<Group>>,
+    /// The searches among the folders.
+    searches: Vec<Journal>,
 }
 
 tallow_core::brief_debug!(Report, |this| environments: this.sections.keys());
@@ -52,7 +55,13 @@ impl Report {
     /// Reads every run in or under `dirs`.
     pub fn read(dirs: &[PathBuf]) -> Result<Self> {
         let mut grouped = BTreeMap::<_, BTreeMap<_, Vec<Run>>>::new();
-        for run in runs::find(dirs)? {
+        let runs = runs::find(dirs)?;
+        let grandparents: BTreeSet<_> = runs.iter().filter_map(|run| run.folder.parent()?.parent()).collect();
+        let is_named =
+            |folder: &&Path| dirs.iter().flat_map(|dir| dir.canonicalize()).any(|dir| folder.starts_with(dir));
+        let journals = grandparents.into_iter().filter(is_named).map(Journal::read);
+        let searches = journals.filter_map(Result::transpose).collect::<Result<_>>()?;
+        for run in runs {
             let name = |key| run.settings.get(key).cloned().unwrap_or_default();
             grouped
                 .entry((name("env"), name("algorithm")))
@@ -78,7 +87,7 @@ impl Report {
             let shared = labels.len() <= plot::COLOURS.len();
             group.colour = if shared { labels.iter().take_while(|label| **label != group.label).count() } else { rank };
         }
-        Ok(Self { sections })
+        Ok(Self { sections, searches })
     }
 
     /// One row for each group, under [`COLUMNS`]. Scores are interquartile means, with a range or a 95% interval.

@@ -8,6 +8,7 @@ use tallow_core::{Error, Result, check};
 
 use super::plot::{COLOURS, SIZE, plot};
 use super::{Axis, Bootstrap, COLUMNS, Group, Report};
+use crate::tune::Journal;
 
 const CURVE_RESAMPLES: usize = 500;
 const SVG_COLUMNS: usize = 3;
@@ -22,6 +23,7 @@ th:first-child, td:first-child { text-align: left; overflow-wrap: anywhere }
 .legend { position: sticky; top: 0; background: #fff; padding: .4em 0; margin: 0 } .legend > span { margin-right: 1.5em }
 .plots { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(100%, 440px), 1fr)); gap: 1em }
 figure { margin: 0 } figcaption { font-weight: 600 } svg { width: 100%; height: auto }
+.trials :is(th, td):is(:nth-child(2), :last-child) { text-align: left }
 summary { cursor: pointer; margin: 1em 0 } .note { color: #666 }";
 
 impl Report {
@@ -50,6 +52,7 @@ impl Report {
                 body {
                     h1 { "Tallow report" }
                     p.note { (self.legend()) }
+                    @for search in &self.searches { (trials(search)) }
                     @for (env, groups) in &self.sections { (section(env, groups, &mut bootstrap)?) }
                 }
             }
@@ -87,6 +90,20 @@ impl Report {
 
 fn key(group: &Group) -> Markup {
     html! { @if let Some(RGBColor(red, green, blue)) = COLOURS.get(group.colour) { span.key style={ "background: rgb(" (red) "," (green) "," (blue) ")" } {} } }
+}
+
+fn trials(search: &Journal) -> Markup {
+    let name = |key| search.base.get(key).and_then(toml::Value::as_str).unwrap_or_default();
+    html! {
+        section {
+            h2 { "Trials of " (name("algorithm")) " on " (name("env")) }
+            p.note { "Scores are the last policy's mean return. Those on fresh seeds played no part in the search." }
+            table.trials {
+                tr { @for heading in Journal::COLUMNS { th { (heading) } } }
+                @for row in search.rows() { tr { @for cell in row { td { (cell) } } } }
+            }
+        }
+    }
 }
 
 fn section(env: &str, groups: &[Group], bootstrap: &mut Bootstrap) -> Result<Markup> {

@@ -22,6 +22,7 @@ const INCIDENTAL: [&str; 7] = ["env_copies", "seed", "threads", "device", "cuda_
 pub type Point = [f64; 3];
 
 pub struct Run {
+    pub folder: PathBuf,
     /// Each setting as text, with `env_args.` before an argument's name.
     pub settings: BTreeMap<String, String>,
     pub seed: Option<i64>,
@@ -84,7 +85,13 @@ fn read(folder: &Path) -> Result<Run> {
         // A run that was made through the crates has no settings to be grouped by.
         settings.insert("algorithm".into(), folder.file_name().unwrap_or_default().to_string_lossy().into());
     }
-    Ok(Run { settings, seed, summary: RunFolder::summary(folder)?, series: read_series(folder)? })
+    Ok(Run {
+        folder: folder.into(),
+        settings,
+        seed,
+        summary: RunFolder::summary(folder)?,
+        series: read_series(folder)?,
+    })
 }
 
 fn read_series(folder: &Path) -> Result<BTreeMap<String, Vec<Point>>> {

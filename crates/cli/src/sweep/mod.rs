@@ -49,6 +49,10 @@ impl Sweep {
         grid::expand(table).map(Self)
     }
 
+    pub(crate) fn of(runs: Vec<(String, Job)>) -> Self {
+        Self(runs)
+    }
+
     /// Each run's folder name and job.
     pub fn runs(&self) -> &[(String, Job)] {
         &self.0

@@ -40,7 +40,18 @@ FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "alpha": ((0.99,), "only an optimizer's `eps` can be set"),
     "weight_decay": ((0,), "only an optimizer's `eps` can be set"),
 }
-FOR_RUNS = ("steps", "eval_freq", "eval_episodes", "log_freq", "checkpoint_freq", "stop_return", "eval_env")
+FOR_RUNS = (
+    "steps",
+    "eval_freq",
+    "eval_episodes",
+    "log_freq",
+    "checkpoint_freq",
+    "stop_return",
+    "stop_eval_return",
+    "stop_patience",
+    "stop_seconds",
+    "eval_env",
+)
 
 
 @dataclasses.dataclass

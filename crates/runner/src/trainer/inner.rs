@@ -94,6 +94,7 @@ impl Inner {
         // The user's observers come first, so that the final evaluation and row follow any stop.
         run.row.clear();
         self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.after_step(run)));
+        run.stop_on_time();
         keep_first(&mut outcome, self.evaluate_and_log(world));
         outcome
     }

@@ -49,7 +49,7 @@ impl Inner {
             run.note(Change { env_steps, key: "steps".into(), from: from.into(), to: to.into() });
         }
         if has_ended && steps > 0 {
-            (run.ending, self.phase) = (None, Phase::Idle);
+            (run.ending, run.history.stops.by, self.phase) = (None, None, Phase::Idle);
         }
     }
 
