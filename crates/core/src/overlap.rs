@@ -29,6 +29,11 @@ impl Overlap {
         Self { has_spare_thread, ..Self::default() }
     }
 
+    /// Whether it may start threads.
+    pub fn has_spare_thread(&self) -> bool {
+        self.has_spare_thread
+    }
+
     /// The `work` for one step.
     pub fn of<'a>(&'a mut self, work: &'a mut (dyn FnMut() + Send)) -> Meanwhile<'a> {
         Meanwhile { overlap: self, work }

@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import importlib
-import importlib.metadata
 import importlib.util
 import inspect
 import os
@@ -32,7 +31,7 @@ def entry_point(spec: Any) -> Any:
 
 def load_plugins() -> None:
     """Installed packages announce their environments through entry points, which Gymnasium no longer loads."""
-    for entry in importlib.metadata.entry_points(group="gymnasium.envs"):
+    for entry in importlib.import_module("importlib.metadata").entry_points(group="gymnasium.envs"):
         try:
             register = entry.load()
             if callable(register):

@@ -55,7 +55,7 @@ impl Activation {
             Self::Relu => biased(bias, values, |x| if x < 0.0 { 0.0 } else { x }),
             _ => biased(bias, values, |x| x),
         });
-        if self != Self::Relu {
+        if !matches!(self, Self::Identity | Self::Relu) {
             self.map(values);
         }
     }

@@ -147,7 +147,7 @@ fn for_each_block(
     let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(tasks / chains.len()) };
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
     // Blocks follow from the shapes alone. With fewer threads than those, neighbours make one task, which changes no result.
-    let each = (rows.div_ceil(block_rows) * chains.len() / pool.threads()).min(BLOCK_ROWS / block_rows).max(1);
+    let each = (rows.div_ceil(block_rows) * chains.len() / pool.at_hand(cost)).min(BLOCK_ROWS / block_rows).max(1);
     let (task_rows, pass) = (each * block_rows, Pass { block_rows, ..pass });
     let ranges = || (0..rows).step_by(task_rows).map(|start| start..rows.min(start + task_rows));
     let buffers = buffers.iter_mut().enumerate().take(chains.len());

@@ -92,7 +92,11 @@ pub fn log_softmax(logits: &[f32], sizes: &[usize]) -> (Vec<f32>, Vec<f32>) {
 
 #[inline(always)]
 fn polynomial(x: f32, highest_first: &[f32]) -> f32 {
-    highest_first[1..].iter().fold(highest_first[0], |sum, term| sum * x + term)
+    // Elsewhere there may be no instruction for it, and its emulation is slow.
+    const FUSES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+    highest_first[1..]
+        .iter()
+        .fold(highest_first[0], |sum, &term| if FUSES { sum.mul_add(x, term) } else { sum * x + term })
 }
 
 /// eˣ = 2ⁿ·eʳ with |r| ≤ ½·ln 2, and a Taylor series for eʳ.

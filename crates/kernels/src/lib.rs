@@ -12,6 +12,7 @@ mod net;
 pub mod optim;
 mod orthonormal;
 mod output;
+mod pace;
 mod pass;
 mod pool;
 mod simd;

@@ -5,8 +5,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::Pool;
 use crate::simd::{self, vectorised};
 
-/// Elements in one task.
+/// The most elements in one task.
 const CHUNK: usize = 8_192;
+/// What an element counts for, in multiply-adds. It is high, as the core that has just used an element has it in cache.
+const ELEMENT_COST: usize = 32;
+
+/// The length of each of an even number of parts, whose halves are the branches of a network that has two.
+fn part_len(len: usize) -> usize {
+    len.div_ceil(len.div_ceil(CHUNK).next_multiple_of(2).max(2)).next_multiple_of(16).max(16)
+}
 
 /// The coefficients of one step of an optimizer that scales by a running mean of squared gradients.
 ///
@@ -46,10 +53,9 @@ impl AdaptiveStep {
         pool: &Pool,
     ) -> bool {
         assert!([gradient.len(), mean.len(), square.len()] == [weights.len(); 3], "lengths differ");
-        let cost = 16 * weights.len();
-        let moments = mean.chunks_mut(CHUNK).zip(square.chunks_mut(CHUNK));
-        let (parts, finite) =
-            (weights.chunks_mut(CHUNK).zip(gradient.chunks(CHUNK)).zip(moments), AtomicBool::new(true));
+        let (cost, len) = (ELEMENT_COST * weights.len(), part_len(weights.len()));
+        let moments = mean.chunks_mut(len).zip(square.chunks_mut(len));
+        let (parts, finite) = (weights.chunks_mut(len).zip(gradient.chunks(len)).zip(moments), AtomicBool::new(true));
         pool.for_each(parts, cost, |((weights, gradient), (mean, square))| {
             if !vectorised!(self.apply_part(weights, gradient, mean, square)) {
                 finite.store(false, Ordering::Relaxed);
@@ -81,8 +87,10 @@ impl AdaptiveStep {
 
 /// The sum of the squares of `values`.
 pub fn sum_of_squares(values: &[f32], pool: &Pool) -> f64 {
-    let mut parts: Vec<_> = values.chunks(CHUNK).map(|part| (part, 0.0)).collect();
-    pool.for_each_of(&mut parts, 4 * values.len(), |(part, sum)| *sum = vectorised!(simd::sum_of_squares(part)));
+    let mut parts: Vec<_> = values.chunks(part_len(values.len())).map(|part| (part, 0.0)).collect();
+    pool.for_each_of(&mut parts, ELEMENT_COST * values.len(), |(part, sum)| {
+        *sum = vectorised!(simd::sum_of_squares(part))
+    });
     parts.iter().map(|(_, sum)| sum).sum()
 }
 
@@ -90,8 +98,8 @@ pub fn sum_of_squares(values: &[f32], pool: &Pool) -> f64 {
 pub fn polyak(target: &mut [f32], source: &[f32], rate: f64, pool: &Pool) {
     assert_eq!(target.len(), source.len(), "lengths differ");
     let (keep, add) = ((1.0 - rate) as f32, rate as f32);
-    let parts = target.chunks_mut(CHUNK).zip(source.chunks(CHUNK));
-    pool.for_each(parts, 4 * source.len(), |(target, source)| {
+    let parts = target.chunks_mut(part_len(source.len())).zip(source.chunks(part_len(source.len())));
+    pool.for_each(parts, ELEMENT_COST * source.len(), |(target, source)| {
         vectorised!(for (target, source) in target.iter_mut().zip(*source) {
             *target = keep * *target + add * source;
         });

@@ -13,8 +13,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use crate::pace::Pace;
+
 /// The least work that is worth handing to another thread, in multiply-adds.
 pub const TASK_COST: usize = 100_000;
+/// The work that a thread claims at once, if there is enough for all.
+const CLAIM_COST: usize = 1_000_000;
 /// How long an idle worker stays awake for more.
 const LINGER: Duration = Duration::from_micros(300);
 const SPINS_PER_YIELD: u32 = 256;
@@ -31,6 +35,9 @@ struct Crew {
     /// Whoever holds this lock has the workers.
     workers: Mutex<Vec<Thread>>,
     board: Arc<Board>,
+    pace: Mutex<Pace>,
+    /// For now, the caller alone does any work that costs less than this.
+    least_shared: AtomicUsize,
 }
 
 /// What the workers watch. It has its cache lines to itself, as they spin on it.
@@ -49,6 +56,20 @@ struct Job<'a> {
     panics: Mutex<Vec<Box<dyn Any + Send>>>,
 }
 
+impl Job<'_> {
+    /// # Safety
+    /// `job` must live until this has counted the `claim` as finished.
+    unsafe fn fulfil(job: *const Self, claim: usize) {
+        // SAFETY: the caller's promise.
+        let (run, panics, unfinished) = unsafe { ((*job).run, &(*job).panics, &(*job).unfinished) };
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(claim))) {
+            // Nothing is dropped here, since a panic now would skip the decrement.
+            panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
+        }
+        unfinished.fetch_sub(1, Release);
+    }
+}
+
 impl std::fmt::Debug for Pool {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Pool").field("threads", &self.threads()).finish()
@@ -58,7 +79,8 @@ impl std::fmt::Debug for Pool {
 impl Pool {
     /// A pool of up to `threads` threads, the caller's included.
     pub fn new(threads: usize) -> Self {
-        Self((threads > 1).then(|| Arc::new(Crew { threads, workers: Mutex::default(), board: Arc::default() })))
+        let (workers, board, pace, least_shared) = Default::default();
+        Self((threads > 1).then(|| Arc::new(Crew { threads, workers, board, pace, least_shared })))
     }
 
     /// The number of cores that this process may use.
@@ -76,9 +98,30 @@ impl Pool {
         self.0.as_ref().map_or(0, |crew| crew.workers.lock().unwrap_or_else(PoisonError::into_inner).len())
     }
 
-    /// Whether work of this `cost` in multiply-adds would be shared.
+    /// Runs one `round` of work that repeats. The workers take part unless such rounds have proved quicker without them.
+    pub fn paced<R>(&self, round: impl FnOnce() -> R) -> R {
+        let Some((crew, Ok(mut pace))) = self.0.as_ref().map(|crew| (crew, crew.pace.try_lock())) else {
+            return round();
+        };
+        crew.least_shared.store(if pace.shares() { 0 } else { usize::MAX }, Relaxed);
+        let (start, result) = (Instant::now(), round());
+        pace.note(start.elapsed());
+        // Small work between the rounds uses the same weights, which should stay in the same cache.
+        crew.least_shared.store(if pace.shares() { 0 } else { 4 * CLAIM_COST }, Relaxed);
+        result
+    }
+
+    /// The threads that would now share work of this `cost` in multiply-adds.
+    pub(crate) fn at_hand(&self, cost: usize) -> usize {
+        self.0
+            .as_ref()
+            .filter(|crew| cost >= crew.least_shared.load(Relaxed).max(2 * TASK_COST))
+            .map_or(1, |crew| crew.threads)
+    }
+
+    /// Whether work of this `cost` would be shared.
     pub(crate) fn shares(&self, cost: usize) -> bool {
-        self.0.is_some() && cost >= 2 * TASK_COST
+        self.at_hand(cost) > 1
     }
 
     /// Calls `work` on each task, in parallel if their total `cost` warrants it. Otherwise it allocates nothing.
@@ -92,10 +135,10 @@ impl Pool {
 
     /// As [`for_each`](Self::for_each), for tasks that are listed already.
     pub(crate) fn for_each_of<T: Send>(&self, tasks: &mut [T], cost: usize, work: impl Fn(&mut T) + Sync) {
-        let helpers = self.threads().min(tasks.len()).min(cost / TASK_COST).saturating_sub(1);
+        let helpers = self.at_hand(cost).min(tasks.len()).min(cost / TASK_COST).saturating_sub(1);
         let crew = self.0.as_ref().filter(|_| helpers > 0);
         let claimed = crew.and_then(|crew| Some((&crew.board, crew.workers.try_lock().ok()?)));
-        let (Some((board, mut workers)), Ok(count)) = (claimed, u32::try_from(tasks.len())) else {
+        let (Some((board, mut workers)), Ok(_)) = (claimed, u32::try_from(tasks.len())) else {
             return tasks.iter_mut().for_each(work);
         };
         while workers.len() < helpers {
@@ -107,15 +150,23 @@ impl Pool {
             workers.push(worker.thread().clone());
         }
 
-        let first = AtomicPtr::new(tasks.as_mut_ptr());
-        // SAFETY: each index below `count` is claimed exactly once, so no task is borrowed twice.
-        let run = |index| work(unsafe { &mut *first.load(Relaxed).add(index) });
-        let job = Job { run: &run, unfinished: tasks.len().into(), panics: Mutex::default() };
+        // A claim has to cross from core to core, so small tasks are claimed several at a time.
+        let (len, first) = (tasks.len(), AtomicPtr::new(tasks.as_mut_ptr()));
+        let claims = (cost / CLAIM_COST).max(1).next_multiple_of(helpers + 1).min(len);
+        let run = |claim: usize| {
+            // SAFETY: each claim is made exactly once, and no two share a task.
+            (claim * len / claims..(claim + 1) * len / claims)
+                .for_each(|index| work(unsafe { &mut *first.load(Relaxed).add(index) }));
+        };
+        let job = Job { run: &run, unfinished: claims.into(), panics: Mutex::default() };
         board.job.store(std::ptr::from_ref(&job).cast_mut().cast(), Relaxed);
-        board.unclaimed.store(count.into(), SeqCst);
+        // The first claim is the caller's.
+        board.unclaimed.store(1 << 32 | claims as u64, SeqCst);
         workers.iter().take(helpers).for_each(Thread::unpark);
 
-        while board.run_one(End::Front) {}
+        // SAFETY: the job lives until this function returns, and nobody else has this claim.
+        unsafe { Job::fulfil(&job, 0) };
+        while job.unfinished.load(Acquire) > 0 && board.run_one(End::Front) {}
         wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
         drop(workers);
         if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {
@@ -151,16 +202,10 @@ impl Board {
                 .then(|| if let End::Front = end { unclaimed + (1 << 32) } else { unclaimed - 1 })
         };
         let Ok(claimed) = self.unclaimed.fetch_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
-        let job = self.job.load(Relaxed);
-        // SAFETY: the claim synchronises with the store that published this job, and its owner neither
-        // returns nor publishes another until `unfinished` is zero, which needs the decrement below.
-        let (run, panics, unfinished) = unsafe { ((*job).run, &(*job).panics, &(*job).unfinished) };
         let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| run(index))) {
-            // Nothing is dropped here, since a panic now would skip the decrement.
-            panics.lock().unwrap_or_else(PoisonError::into_inner).push(payload);
-        }
-        unfinished.fetch_sub(1, Release);
+        // SAFETY: the claim synchronises with the store that published this job, and its owner neither returns nor
+        // publishes another until `unfinished` is zero, which needs the decrement that ends this call.
+        unsafe { Job::fulfil(self.job.load(Relaxed), index) };
         true
     }
 

@@ -65,10 +65,10 @@ impl WithSimd for Estimate<'_> {
 /// The share of non-zeros in a sample of its lines, or 1 if the first has no zero.
 #[inline(always)]
 fn density(matrix: Matrix<'_>) -> f32 {
-    const SAMPLE: usize = 1_024;
+    const LINES: usize = 8;
     let matrix = if matrix.column_stride == 1 { matrix } else { matrix.transposed() };
     let (mut found, mut seen) = (0, 0);
-    for row in (0..matrix.rows).step_by((matrix.rows * matrix.columns / SAMPLE).min(matrix.rows / 8) | 1) {
+    for row in (0..matrix.rows).step_by((matrix.rows / LINES) | 1) {
         for &value in &matrix.values[row * matrix.row_stride..][..matrix.columns] {
             found += u32::from(value != 0.0);
         }

@@ -73,7 +73,9 @@ impl<'a> Context<'a> {
     ) -> Result<Tensor> {
         let Self { progress, backend, .. } = *self;
         backend.check_interrupt()?;
-        let Some(phase) = phase.filter(|_| backend.replays() && !self.is_logged()) else { return update(inputs, self) };
+        let Some(phase) = phase.filter(|_| backend.replays() && !self.is_logged()) else {
+            return backend.pool().paced(|| update(inputs, self));
+        };
         let (mut inputs, mut tensors) = (inputs.clone(), Vec::new());
         inputs.for_each(&mut |tensor| tensors.push(tensor.clone()));
         backend.repeat(phase, &tensors, self.learning_rate, self.normal, |places, learning_rate, normal| {

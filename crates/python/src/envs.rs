@@ -170,7 +170,7 @@ impl Envs {
         let began = (seconds > 0.0).then(Instant::now);
         self.with(py, |holder| {
             loop {
-                let goes_on = holder.trainer()?.step()?;
+                let goes_on = holder.trainer()?.step_in_haste()?;
                 let Holder::Trainer(trainer, shared) = holder else { return Ok(ENDS_RUN) };
                 if trainer.state().ending() == Some(tallow::Ending::Interrupted) {
                     return Err(Error::Interrupted);
@@ -242,11 +242,12 @@ impl Envs {
         self.with(py, |holder| holder.trainer()?.checkpoint())
     }
 
-    /// A run's summary, its best policy's file, and what the user has yet to be told.
+    /// A run's summary, its best policy's file, and what is amiss with that policy.
     fn outcome(&self) -> Result<(String, Option<Vec<u8>>, Vec<String>)> {
         let mut holder = self.holder()?;
         let run = holder.trainer()?.state();
-        Ok((serde_json::to_string(&run.summary())?, run.best_policy().map(Into::into), run.take_notices()))
+        let (summary, best) = (run.summary(), run.best_policy().map(Into::into));
+        Ok((serde_json::to_string(&summary)?, best, summary.findings.iter().map(ToString::to_string).collect()))
     }
 
     /// The mean of each number that the environment has reported of the recent episodes.

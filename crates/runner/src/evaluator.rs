@@ -5,8 +5,9 @@ use std::sync::atomic::AtomicBool;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Seed, VecEnv};
 
+use crate::background::Away;
 use crate::diagnosis::diagnose;
-use crate::{Evaluation, Finding, Reported, Run, RunFolder, Scores};
+use crate::{Evaluation, Finding, Reported, Run, RunFolder, RunSettings, Scores};
 
 /// Episodes with a time limit up to this are always played whole, and as many as were asked for.
 const SHORT_LIMIT: u64 = 10_000;
@@ -14,10 +15,14 @@ const SHORT_LIMIT: u64 = 10_000;
 const MIN_BUDGET: u64 = 500;
 /// A final score has up to this many episodes, if they take no more than a tenth of the run's steps.
 const FINAL_EPISODES: usize = 100;
+/// The stream of the starts that every policy meets.
+const CONTEST: &str = "evaluation";
 
 /// Where a run is evaluated.
 pub enum Evaluator {
     Own(Box<dyn VecEnv>),
+    /// That environment, while a policy plays on it in the background.
+    Away(Away),
     /// On the training environment, between its episodes.
     Borrowing,
 }
@@ -96,22 +101,17 @@ impl Evaluator {
             run.history.standings.due_since.get_or_insert(env_steps);
         }
         run.history.standings.due_since.is_some_and(|since| {
-            matches!(self, Self::Own(_)) || run.ending.is_some() || run.episode_ended || env_steps - since >= interval
+            !matches!(self, Self::Borrowing)
+                || run.ending.is_some()
+                || run.episode_ended
+                || env_steps - since >= interval
         })
     }
 }
 
 /// An evaluation of at least `episodes` episodes, or as many as `budget` steps allow if they have no short time limit.
-fn within<'a>(
-    run: &Run,
-    env: &dyn VecEnv,
-    episodes: usize,
-    budget: u64,
-    stream: &str,
-    interrupt: &'a AtomicBool,
-) -> Evaluation<'a> {
+fn within(run: &Run, env: &dyn VecEnv, episodes: usize, budget: u64, stream: &str) -> Evaluation<'static> {
     let mut evaluation = Evaluation::new(episodes, Seed(run.settings.seed).stream(stream));
-    evaluation.interrupt = Some(interrupt);
     if env.episode_limit().is_none_or(|limit| limit > SHORT_LIMIT) {
         let mut lengths: Vec<_> = run.recent_episodes().map(|episode| episode.length).collect();
         lengths.sort_unstable();
@@ -122,55 +122,96 @@ fn within<'a>(
     evaluation
 }
 
+/// The steps that one evaluation may take. The periodic ones and the two final ones share as many as training has.
+fn budget(run: &Run) -> u64 {
+    let RunSettings { steps, eval_freq, .. } = run.settings;
+    (steps / steps.div_ceil(eval_freq.max(1)).saturating_add(2)).max(MIN_BUDGET)
+}
+
+/// A policy's entry into the contest for the best one.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Entry {
+    env_steps: u64,
+    episodes: usize,
+    max_steps: u64,
+    knows_success: bool,
+}
+
+impl Entry {
+    /// For the policy as it is now.
+    pub fn new(run: &Run, env: &dyn VecEnv) -> Self {
+        let Evaluation { episodes, max_steps, .. } = within(run, env, run.settings.eval_episodes, budget(run), CONTEST);
+        Self { env_steps: run.progress.env_steps, episodes, max_steps, knows_success: run.history.keys.knows_success() }
+    }
+
+    /// The episodes that it plays, in a run with this `seed`.
+    pub fn contest(self, seed: u64, interrupt: &AtomicBool) -> Evaluation<'_> {
+        let usual = Evaluation::new(self.episodes, Seed(seed).stream(CONTEST));
+        Evaluation { max_steps: self.max_steps, interrupt: Some(interrupt), ..usual }
+    }
+
+    /// Logs its `scores`, and keeps the policy's `file` if that is the best so far, which it returns.
+    pub fn judge(
+        self,
+        run: &mut Run,
+        env: &mut dyn VecEnv,
+        scores: &Scores,
+        file: &[u8],
+        interrupt: &AtomicBool,
+    ) -> Result<bool> {
+        let contest = self.contest(run.settings.seed, interrupt);
+        run.row.record("eval/mean_reward", scores.mean_return);
+        run.row.record("eval/mean_ep_length", scores.mean_length);
+        let info = run.history.keys.admit(&scores.reported.info.clone().into_iter().collect());
+        let info = info.iter().map(|(key, mean)| (key.into(), mean)).collect();
+        let success_rate = scores.reported.success_rate.or(self.knows_success.then_some(0.0));
+        Reported { success_rate, info }.record("eval/success_rate", "eval/info/", &mut run.row);
+        if scores.cut_episodes > 0 {
+            run.row.record("eval/cut_episodes", scores.cut_episodes as f64);
+        }
+
+        // An incumbent that met other starts, or was cut off sooner, plays again.
+        let is_comparable = |trial: &Trial| trial.cut_at.is_none_or(|length| length >= contest.max_steps);
+        if !run.history.standings.incumbent.as_ref().is_some_and(is_comparable) {
+            let again = run.reopen_best()?.map(|mut best| contest.run(&mut *best, env)).transpose()?;
+            run.history.standings.incumbent = again.map(|scores| Trial::new(&scores, &contest));
+        }
+        let trial = Trial::new(scores, &contest);
+        let lead =
+            run.history.standings.incumbent.as_ref().map_or(f64::INFINITY, |incumbent| trial.lead_over(incumbent));
+        run.stop_on_evaluation(self.env_steps, scores.mean_return, lead > 0.0);
+        (run.history.last_return, run.history.standings.last) = (Some(scores.mean_return), None);
+        // Of equal scores the later is kept, as it has had more training.
+        if lead >= 0.0 {
+            (run.best_policy, run.history.best) = (file.into(), Some((scores.mean_return, self.env_steps)));
+            (run.history.standings.incumbent, run.history.standings.best) = (Some(trial), None);
+            save_best(run)?;
+        }
+        Ok(lead >= 0.0)
+    }
+}
+
 /// Evaluates the policy, keeps it if it is the best so far, and at the end of the run takes the final scores.
 pub fn evaluate(run: &mut Run, env: &mut dyn VecEnv, interrupt: &AtomicBool) -> Result<()> {
     // The next step starts the clock again.
     run.clock.stop();
-    let (steps, episodes, env_steps) = (run.settings.steps, run.settings.eval_episodes, run.progress.env_steps);
-    // The periodic evaluations and the two final ones share as many steps as training has.
-    let budget = (steps / steps.div_ceil(run.settings.eval_freq.max(1)).saturating_add(2)).max(MIN_BUDGET);
-    let contest = within(run, env, episodes, budget, "evaluation", interrupt);
-    let scores = contest.run(run.agent.policy(), env)?;
-    run.row.record("eval/mean_reward", scores.mean_return);
-    run.row.record("eval/mean_ep_length", scores.mean_length);
-    let info = run.history.keys.admit(&scores.reported.info.clone().into_iter().collect());
-    let info = info.iter().map(|(key, mean)| (key.into(), mean)).collect();
-    let success_rate = scores.reported.success_rate.or(run.history.keys.knows_success().then_some(0.0));
-    Reported { success_rate, info }.record("eval/success_rate", "eval/info/", &mut run.row);
-    if scores.cut_episodes > 0 {
-        run.row.record("eval/cut_episodes", scores.cut_episodes as f64);
-    }
+    let (entry, file) = (Entry::new(run, env), run.policy_file()?.unwrap_or_default());
+    let (contest, mut copy) = (entry.contest(run.settings.seed, interrupt), run.reopen(&file)?);
+    // A copy plays where there can be one, since it may round otherwise, and one plays in the background.
+    let scores = contest.run(if let Some(copy) = &mut copy { &mut **copy } else { run.agent.policy() }, env)?;
+    let is_best = entry.judge(run, env, &scores, &file, interrupt)?;
 
-    let affordable = ((env_steps / 10) as f64 / scores.mean_length) as usize;
-    let (final_episodes, final_budget) = (affordable.min(FINAL_EPISODES).max(episodes), budget.max(env_steps / 10));
-    let mut exam = within(run, env, episodes, final_budget, "final scores", interrupt);
+    let (episodes, tenth) = (run.settings.eval_episodes, run.progress.env_steps / 10);
+    let mut exam = within(run, env, episodes, budget(run).max(tenth), "final scores");
+    exam.interrupt = Some(interrupt);
     if scores.cut_episodes == 0 && exam.episodes == episodes {
-        exam.episodes = final_episodes;
+        exam.episodes = ((tenth as f64 / scores.mean_length) as usize).min(FINAL_EPISODES).max(episodes);
     }
-
-    // An incumbent that met other starts, or was cut off sooner, plays again.
-    let is_comparable = |trial: &Trial| trial.cut_at.is_none_or(|length| length >= contest.max_steps);
-    if !run.history.standings.incumbent.as_ref().is_some_and(is_comparable) {
-        let again = run.reopen_best()?.map(|mut best| contest.run(&mut *best, env)).transpose()?;
-        run.history.standings.incumbent = again.map(|scores| Trial::new(&scores, &contest));
-    }
-    let trial = Trial::new(&scores, &contest);
-    let lead = run.history.standings.incumbent.as_ref().map_or(f64::INFINITY, |incumbent| trial.lead_over(incumbent));
-    run.stop_on_evaluation(scores.mean_return, lead > 0.0);
-    // Of equal scores the later is kept, as it has had more training.
-    if lead >= 0.0 {
-        let file = run.policy_file()?.unwrap_or_default();
-        // A policy that cannot be opened again must have its final score now.
-        let is_fleeting = !run.agent.policy().can_reopen() && run.ending.is_none();
-        let score = is_fleeting.then(|| exam.run(run.agent.policy(), env)).transpose()?;
-        (run.best_policy, run.history.best) = (file, Some((scores.mean_return, env_steps)));
-        (run.history.standings.incumbent, run.history.standings.best) = (Some(trial), score.as_ref().map(Score::from));
-        save_best(run)?;
-    }
-    (run.history.last_return, run.history.standings.last) = (Some(scores.mean_return), None);
-
     if run.ending.is_some() {
         take_final_scores(run, env, &exam)?;
+    } else if is_best && copy.is_none() {
+        // A policy that cannot be opened again must have its final score now.
+        run.history.standings.best = Some(Score::from(&exam.run(run.agent.policy(), env)?));
     }
     run.history.standings.due_since = None;
     Ok(())

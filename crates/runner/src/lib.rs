@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+mod background;
 #[doc(hidden)]
 pub mod checkpoint;
 mod clock;

@@ -25,6 +25,11 @@ pub trait Observer: Send {
         Ok(())
     }
 
+    /// Whether it needs each evaluation and each row at its own step. If none does, evaluations may run in the background.
+    fn follows_evaluations(&self) -> bool {
+        true
+    }
+
     /// Saves or restores whatever must carry over when the run is resumed.
     fn persist(&mut self, _archive: &mut Archive<'_>) -> Result<()> {
         Ok(())

@@ -83,6 +83,10 @@ impl Observer for ProgressBar {
         Ok(())
     }
 
+    fn follows_evaluations(&self) -> bool {
+        false
+    }
+
     fn finish(&mut self, run: &mut Run) -> Result<()> {
         // The last status stays as a plain line, so that what follows starts on its own.
         self.bar.finish_and_clear();

@@ -6,6 +6,7 @@ use tallow_core::{
     Agent, Archive, EnvSpec, Episode, Error, Metrics, Persist, Policy, Progress, Result, mean_and_variance,
 };
 
+use crate::background::Pending;
 use crate::clock::Clock;
 use crate::evaluator::Standings;
 use crate::reports::{Keys, MAX_KEYS, Reported};
@@ -62,6 +63,7 @@ pub(crate) struct History {
     pub restarts: Vec<u64>,
     pub changes: Vec<Change>,
     pub unsettled: Option<Unsettled>,
+    pub pending: Option<Pending>,
 }
 
 /// What was left to do of the latest step when its evaluation was interrupted.
@@ -69,8 +71,22 @@ pub(crate) struct History {
 pub(crate) struct Unsettled {
     pub previous_steps: u64,
     pub was_stopped: bool,
-    /// The row so far, with each value's bits, as JSON has no NaN.
-    pub row: Vec<(String, u64)>,
+    /// The row so far.
+    pub row: SavedRow,
+}
+
+/// A row with each value's bits, as JSON has no NaN.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SavedRow(Vec<(String, u64)>);
+
+impl SavedRow {
+    pub fn of(row: &Metrics) -> Self {
+        Self(row.iter().map(|(tag, value)| (tag.into(), value.to_bits())).collect())
+    }
+
+    pub fn open(self) -> Metrics {
+        self.0.into_iter().map(|(tag, bits)| (tag, f64::from_bits(bits))).collect()
+    }
 }
 
 impl Run {
@@ -206,9 +222,14 @@ impl Run {
         }
     }
 
-    pub(crate) fn reopen_best(&mut self) -> Result<Option<Box<dyn Policy>>> {
+    /// The policy in a `file` that this run has made, if it can be opened.
+    pub(crate) fn reopen(&mut self, file: &[u8]) -> Result<Option<Box<dyn Policy>>> {
         let policy = self.agent.policy();
-        (policy.can_reopen() && !self.best_policy.is_empty()).then(|| policy.reopen(&self.best_policy)).transpose()
+        (policy.can_reopen() && !file.is_empty()).then(|| policy.reopen(file)).transpose()
+    }
+
+    pub(crate) fn reopen_best(&mut self) -> Result<Option<Box<dyn Policy>>> {
+        self.reopen(&self.best_policy.clone())
     }
 
     pub(crate) fn note(&mut self, change: Change) {
@@ -275,6 +296,7 @@ impl Persist for Run {
             self.clock = Clock::at(self.history.train_seconds);
         }
         archive.vec("best policy", &mut self.best_policy)?;
+        self.history.pending.iter_mut().try_for_each(|pending| archive.vec("pending policy", &mut pending.policy))?;
         self.agent.persist(archive)
     }
 }

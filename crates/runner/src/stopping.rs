@@ -78,8 +78,8 @@ impl Run {
         }
     }
 
-    pub(crate) fn stop_on_evaluation(&mut self, mean_return: f64, is_new_best: bool) {
-        let (stops, env_steps) = (&mut self.history.stops, self.progress.env_steps);
+    pub(crate) fn stop_on_evaluation(&mut self, env_steps: u64, mean_return: f64, is_new_best: bool) {
+        let stops = &mut self.history.stops;
         if std::mem::replace(&mut stops.evaluated_at, env_steps) == env_steps {
             return;
         }

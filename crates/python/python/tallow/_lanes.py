@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import tallow_gym
 from tallow_find import Recipe
@@ -39,10 +38,17 @@ class LiveLane(GymLane):
         return super().restore(state, is_alone)
 
 
+def dumps(value: Any) -> bytes:
+    """Unlike `pickle`, this takes along the classes of a script or a notebook."""
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(value))
+
+
 def pickled_factory(made_by: Any, masks_in_info: bool) -> str:
     """What a worker needs to make lanes from a function, or from an ID's registration."""
     try:
-        factory = cloudpickle.dumps(functools.partial(make_lane, made_by, masks_in_info))
+        factory = dumps(functools.partial(make_lane, made_by, masks_in_info))
     except Exception as error:
         raise Refusal(f"workers cannot be sent {made_by!r} ({error}); a live object stays in this process") from error
     return pickle.dumps((sys.path, factory)).hex()
@@ -132,7 +138,7 @@ class LaneEnvs(VecEnv):
         indices = list(range(self.native.lanes)) if indices is None else indices
         if self.lanes:
             return [function(self.lanes[index], index) for index in indices]
-        answers = self.native.call(cloudpickle.dumps(functools.partial(in_worker, function, set(indices))))
+        answers = self.native.call(dumps(functools.partial(in_worker, function, set(indices))))
         found = {index: answer for pickled in answers for index, answer in pickle.loads(pickled).items()}
         return [found[index] for index in indices]
 

@@ -15,7 +15,7 @@ from tallow._algorithms import CLASSES
 from tallow._arguments import FOR_RUNS, plain
 from tallow._display import Film
 from tallow._environment import Environment
-from tallow._errors import Refusal
+from tallow._errors import Refusal, warn
 from tallow._learning import Learning
 from tallow._model import Model
 from tallow._native import Envs
@@ -80,11 +80,12 @@ def train(
         print(notice, file=sys.stderr)
     try:
         Learning(model, learner.progress[2], callback, shows).run()
-        summary, best, _ = native.outcome()
+        summary, best, findings = native.outcome()
     except BaseException:
-        if out:
-            save_and_close(native)
+        close(native, saves=bool(out))
         raise
+    for finding in findings:
+        warn(finding)
     if best:
         learner.adopt(best)
     model.summary = json.loads(summary)
@@ -92,9 +93,10 @@ def train(
     return model
 
 
-def save_and_close(native: Envs) -> None:
+def close(native: Envs, saves: bool) -> None:
     try:
-        native.checkpoint()
+        if saves:
+            native.checkpoint()
     except Refusal:
         # A run that has failed keeps its last checkpoint.
         pass

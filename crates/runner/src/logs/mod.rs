@@ -93,10 +93,14 @@ impl Logs {
         run.agent.report(&mut run.row);
     }
 
-    /// Completes this step's row, which has some scalars, and writes it.
-    pub fn write(&mut self, run: &mut Run) -> Result<()> {
+    /// Completes this step's row.
+    pub fn stamp(run: &mut Run) {
         run.row.record(STEPS, run.progress.env_steps as f64);
         run.row.record(SECONDS, (run.clock.seconds() * 1e3).round() / 1e3);
+    }
+
+    /// Writes the run's row, which is complete.
+    pub fn write(&mut self, run: &mut Run) -> Result<()> {
         let (Some(files), Some(folder)) = (&mut self.files, &run.folder) else { return Ok(()) };
         let is_new = |tag: &str| !files.columns.iter().any(|column| column == tag);
         // A tag that begins with a letter cannot be taken for a formula by a spreadsheet.

@@ -9,7 +9,7 @@ use super::World;
 use crate::checkpoint::Timer;
 use crate::evaluator::{self, Evaluator};
 use crate::logs::Logs;
-use crate::run::Unsettled;
+use crate::run::{SavedRow, Unsettled};
 use crate::{Ending, Observer, Run, RunSettings};
 
 pub struct Inner {
@@ -23,6 +23,8 @@ pub struct Inner {
     pub checkpoints: Timer,
     pub interrupt: Arc<AtomicBool>,
     pub phase: Phase,
+    /// Whether evaluations may have a thread of their own.
+    pub has_spare_thread: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +53,7 @@ impl Inner {
             checkpoints: Timer::new(settings.checkpoint_freq),
             interrupt: Arc::default(),
             phase: Phase::New,
+            has_spare_thread: false,
             run: Run::new(agent, settings),
         })
     }
@@ -101,17 +104,23 @@ impl Inner {
 
     /// The part of [`settle`](Self::settle) that a resumed run does again if its evaluation was interrupted.
     pub fn evaluate_and_log(&mut self, world: &mut dyn World) -> Result<()> {
+        let is_due = self.evaluator.as_ref().is_some_and(|evaluator| evaluator.is_due(&mut self.run));
+        let collected = self.collect_evaluation(is_due || self.run.ending.is_some());
+        let is_sent_away = is_due && collected.is_ok() && self.may_evaluate_in_background();
         let (run, interrupt) = (&mut self.run, &*self.interrupt);
-        let mut outcome = match self.evaluator.as_mut().filter(|evaluator| evaluator.is_due(run)) {
+        let mut outcome = match self.evaluator.as_mut().filter(|_| is_due) {
+            _ if collected.is_err() => collected,
+            _ if is_sent_away => self.evaluate_in_background(),
             Some(Evaluator::Own(env)) => evaluator::evaluate(run, env, interrupt),
             Some(Evaluator::Borrowing) => world.lend(run, &mut |run, env| evaluator::evaluate(run, env, interrupt)),
-            None => Ok(()),
+            _ => Ok(()),
         };
+        let run = &mut self.run;
         if let Err(Error::Interrupted) = outcome {
             run.history.unsettled = Some(Unsettled {
                 previous_steps: run.progress.previous_steps,
                 was_stopped: run.ending == Some(Ending::Stopped),
-                row: run.row.iter().map(|(tag, value)| (tag.into(), value.to_bits())).collect(),
+                row: SavedRow::of(&run.row),
             });
             return self.end(world, Ending::Interrupted);
         }
@@ -120,12 +129,13 @@ impl Inner {
         if run.is_due(run.settings.log_freq) {
             Logs::collect(run);
         }
-        if !run.row.is_empty() {
-            keep_first(&mut outcome, self.logs.write(run));
-            self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.after_row(run)));
+        if !run.row.is_empty() || is_sent_away {
+            Logs::stamp(run);
+            keep_first(&mut outcome, self.write_row());
         }
 
-        if let Some(ending) = run.ending.or(interrupt.load(Ordering::Relaxed).then_some(Ending::Interrupted)) {
+        let (run, is_interrupted) = (&self.run, self.interrupt.load(Ordering::Relaxed));
+        if let Some(ending) = run.ending.or(is_interrupted.then_some(Ending::Interrupted)) {
             keep_first(&mut outcome, self.end(world, ending));
         } else if self.checkpoints.is_due(run.progress) {
             keep_first(&mut outcome, self.save(world, true));
@@ -133,15 +143,28 @@ impl Inner {
         outcome
     }
 
+    /// Writes the run's row, unless that has to wait for an evaluation.
+    pub fn write_row(&mut self) -> Result<()> {
+        let run = &mut self.run;
+        if let Some(pending) = &mut run.history.pending {
+            pending.rows.push(SavedRow::of(&run.row));
+            return Ok(());
+        }
+        let mut outcome = self.logs.write(run);
+        self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.after_row(run)));
+        outcome
+    }
+
     pub fn end(&mut self, world: &mut dyn World, ending: Ending) -> Result<()> {
         let mut outcome = Ok(());
+        self.call_evaluation_back();
         self.run.ending = Some(ending);
         self.observers.iter_mut().for_each(|observer| keep_first(&mut outcome, observer.finish(&mut self.run)));
         outcome.and(self.close(world))
     }
 }
 
-fn keep_first(outcome: &mut Result<()>, next: Result<()>) {
+pub fn keep_first(outcome: &mut Result<()>, next: Result<()>) {
     if next.is_err() && outcome.is_ok() {
         *outcome = next;
     }

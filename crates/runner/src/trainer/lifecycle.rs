@@ -129,7 +129,7 @@ impl Inner {
 
         let Some(Unsettled { previous_steps, was_stopped, row }) = run.history.unsettled.take() else { return Ok(()) };
         run.progress.previous_steps = previous_steps.min(run.progress.env_steps);
-        run.row = row.into_iter().map(|(tag, bits)| (tag, f64::from_bits(bits))).collect();
+        run.row = row.open();
         run.ending = was_stopped.then_some(Ending::Stopped);
         run.ending = run.ending.or((run.progress.env_steps >= run.settings.steps).then_some(Ending::Completed));
         run.episode_ended = true;

@@ -1,6 +1,7 @@
 //! The training loop. Its inner half learns, logs and saves; its outer half gets the steps from somewhere.
 
 mod coach;
+mod evaluating;
 mod inner;
 mod lifecycle;
 mod stepping;

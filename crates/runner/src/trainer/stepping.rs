@@ -117,12 +117,27 @@ impl Trainer {
     pub fn train_until(&mut self, env_steps: u64) -> Result<Summary> {
         let mut steps = || {
             self.restore()?;
-            while self.progress().env_steps < env_steps && self.step()? {}
+            while self.progress().env_steps < env_steps && self.step_in_haste()? {}
             Ok(())
         };
-        let outcome = steps();
+        let mut outcome = steps();
+        if self.inner.phase == Phase::Running {
+            // An evaluation that is interrupted stays pending, and the next step sees the flag.
+            let collected = self.inner.collect_evaluation(true);
+            outcome = outcome
+                .and(collected.or_else(|cause| if let Error::Interrupted = cause { Ok(()) } else { Err(cause) }));
+        }
         self.inner.run.clock.stop();
         outcome.map(|()| self.summary())
+    }
+
+    /// As [`step`](Self::step), but an evaluation may go on in the background, and then counts from a later step.
+    #[doc(hidden)]
+    pub fn step_in_haste(&mut self) -> Result<bool> {
+        self.inner.has_spare_thread = self.world.overlap.has_spare_thread();
+        let goes_on = self.step();
+        self.inner.has_spare_thread = false;
+        goes_on
     }
 
     /// Steps every lane once and lets the agent learn. Returns whether the run goes on.
@@ -158,7 +173,8 @@ impl Trainer {
     }
 
     /// Gives back the environments, the agent, the observers and the folder. It saves nothing.
-    pub fn into_parts(self) -> Parts {
+    pub fn into_parts(mut self) -> Parts {
+        self.inner.call_evaluation_back();
         let Inner { run, observers, evaluator, .. } = self.inner;
         let eval_env = if let Some(Evaluator::Own(env)) = evaluator { Some(env) } else { None };
         Parts {
