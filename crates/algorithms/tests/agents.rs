@@ -31,27 +31,47 @@ impl Persist for Spy {
     }
 }
 
+fn spy(settings: &OffPolicySettings) -> OffPolicy<Spy> {
+    let shape = NetworkSettings::new(&[], Activation::Relu);
+    let spy = |setup: &mut Setup| {
+        Ok(Spy(
+            setup.network(shape.architecture(&setup.spaces.obs, 0, &[("q", 2)])?, &models::Init::Uniform)?,
+            Vec::new(),
+        ))
+    };
+
+    OffPolicy::new(Setup::for_spaces(&Probe::bandit().spaces(), 2, 0), settings, &shape, spy).unwrap()
+}
+
+#[test]
+fn an_update_draws_every_step_but_the_one_that_it_runs_beside() {
+    let mut settings = OffPolicySettings::default();
+    settings.learning_starts = 0;
+    let (mut agent, mut progress, mut actions) = (spy(&settings), Progress::start(100), [0.0; 2]);
+    for (reward, is_ahead) in [(1.0, false), (2.0, true), (3.0, false), (4.0, true)] {
+        agent.explore(Obs::Floats(&[0.0; 2]), progress, &mut actions).unwrap();
+        progress.advance(2);
+        is_ahead.then(|| agent.update_ahead(progress)).transpose().unwrap();
+        agent
+            .learn(&Steps::new(&[0.0; 2], &actions, &[reward; 2], &[0.0; 2], &[Status::Terminated; 2]), progress)
+            .unwrap();
+        let newest = agent.learner().1.iter().fold(0.0, |newest, (reward, _)| reward.max(newest));
+        assert_eq!((newest, agent.updates() as f32), (reward - 1.0, reward - 1.0));
+    }
+}
+
 #[test]
 fn priorities_are_unsigned_errors_and_beta_rises_to_one() {
     for (total_steps, beta) in [(2, 1.0), (4, 0.7)] {
         let mut settings = OffPolicySettings::default();
         (settings.replay, settings.priority_exponent) = (Sampling::Proportional, 1.0);
         (settings.learning_starts, settings.gradient_steps, settings.batch_size) = (0, 2, 300);
-        let shape = NetworkSettings::new(&[], Activation::Relu);
-        let spy = |setup: &mut Setup| {
-            Ok(Spy(
-                setup.network(shape.architecture(&setup.spaces.obs, 0, &[("q", 2)])?, &models::Init::Uniform)?,
-                Vec::new(),
-            ))
-        };
-        let mut agent =
-            OffPolicy::new(Setup::for_spaces(&Probe::bandit().spaces(), 2, 0), &settings, &shape, spy).unwrap();
+        let mut agent = spy(&settings);
         let (mut progress, mut actions) = (Progress::start(total_steps), [0.0; 2]);
         agent.explore(Obs::Floats(&[0.0; 2]), progress, &mut actions).unwrap();
         progress.advance(2);
-        agent
-            .learn(&Steps::new(&[0.0; 2], &actions, &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2]), progress)
-            .unwrap();
+        agent.record(&Steps::new(&[0.0; 2], &actions, &[1.0, -2.0], &[0.0; 2], &[Status::Terminated; 2])).unwrap();
+        agent.update(progress).unwrap();
         let of_second: Vec<_> = agent.learner().1.iter().filter(|(reward, _)| *reward == -2.0).collect();
         assert!(
             of_second.len().abs_diff(200) <= 1 && (of_second[0].1 - 0.5_f32.powf(beta)).abs() < 1e-5,

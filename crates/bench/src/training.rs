@@ -1,8 +1,8 @@
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use serde::Deserialize;
-use tallow::Job;
+use tallow::{Job, Obs, Seed, Spaces, Steps, VecEnv, envs};
 use toml::Table;
 
 use crate::measure::{Measurement, resident_bytes};
@@ -15,6 +15,33 @@ pub struct Training {
     pub n_envs: u32,
     pub warm: u32,
     pub steps: u32,
+    /// The microseconds for which each step sleeps, as a slow simulator's would.
+    pub sleep: Option<u64>,
+}
+
+struct Sleepy(Box<dyn VecEnv>, Duration);
+
+impl VecEnv for Sleepy {
+    fn spaces(&self) -> &Spaces {
+        self.0.spaces()
+    }
+
+    fn lanes(&self) -> usize {
+        self.0.lanes()
+    }
+
+    fn reset(&mut self, seed: Seed) -> tallow::Result<()> {
+        self.0.reset(seed)
+    }
+
+    fn obs(&self) -> Obs<'_> {
+        self.0.obs()
+    }
+
+    fn step<'a>(&'a mut self, actions: &'a [f32]) -> tallow::Result<Steps<'a>> {
+        std::thread::sleep(self.1);
+        self.0.step(actions)
+    }
 }
 
 impl Training {
@@ -27,7 +54,9 @@ impl Training {
             .set("steps", self.warm + self.steps + self.n_envs)
             .set("eval_freq", 0)
             .set("device", device);
-        let mut trainer = job.prepare()?.start_in(folder.path())?;
+        let sleepy = |pause, lanes| Ok(Sleepy(envs::make(&job.env_spec()?, lanes, 1)?, Duration::from_micros(pause)));
+        let prepared = self.sleep.map_or_else(|| job.prepare(), |pause| job.prepare_on(|lanes| sleepy(pause, lanes)));
+        let mut trainer = prepared?.start_in(folder.path())?;
         let mut run_to = |env_steps| {
             while trainer.progress().env_steps < env_steps && trainer.step()? {}
             anyhow::Ok((trainer.progress().env_steps, Instant::now()))

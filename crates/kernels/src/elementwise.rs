@@ -90,10 +90,11 @@ pub fn log_softmax(logits: &[f32], sizes: &[usize]) -> (Vec<f32>, Vec<f32>) {
     (log_probs, probs)
 }
 
+/// Whether to multiply and add in one step. Elsewhere there may be no instruction for that, and its emulation is slow.
+const FUSES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
+
 #[inline(always)]
 fn polynomial(x: f32, highest_first: &[f32]) -> f32 {
-    // Elsewhere there may be no instruction for it, and its emulation is slow.
-    const FUSES: bool = cfg!(any(target_arch = "x86_64", target_arch = "aarch64"));
     highest_first[1..]
         .iter()
         .fold(highest_first[0], |sum, &term| if FUSES { sum.mul_add(x, term) } else { sum * x + term })
@@ -144,7 +145,9 @@ pub(crate) fn tanh_of(x: f32) -> f32 {
         4.893_524_6e-3,
     ];
     const EVEN: [f32; 4] = [1.198_258_4e-6, 1.185_347_1e-4, 2.268_434_7e-3, 4.893_525e-3];
-    let x = x.clamp(-7.905_311, 7.905_311);
+    /// Where it comes to exactly 1.
+    const LIMIT: f32 = if FUSES { 7.998_811_7 } else { 7.905_311 };
+    let x = x.clamp(-LIMIT, LIMIT);
     x * polynomial(x * x, &ODD) / polynomial(x * x, &EVEN)
 }
 

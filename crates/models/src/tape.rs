@@ -14,6 +14,9 @@ const MAX_NOTES: usize = 128;
 /// The gradient of each of a node's inputs, or `None` for one that needs none.
 pub type Gradients = [Option<Vec<f32>>; 3];
 
+/// Some gradients, each with its tensor.
+type ByTensor = Vec<(TensorId, Vec<f32>)>;
+
 /// What the backward pass needs of a node.
 pub trait Record: Send + Sync {
     fn inputs(&self) -> &[Tensor];
@@ -59,7 +62,7 @@ fn path(loss: &Tensor) -> Option<Vec<(TensorId, Arc<dyn Record>)>> {
 }
 
 /// The gradient of `loss` for each variable that a node gives one, or `None` if candle must find them.
-pub fn backward(loss: &Tensor) -> Result<Option<Vec<(TensorId, Vec<f32>)>>> {
+pub fn backward(loss: &Tensor) -> Result<Option<ByTensor>> {
     let Some(path) = path(loss) else { return Ok(None) };
     let mut pending = Vec::with_capacity(8);
     pending.push((loss.id(), vec![1.0; loss.elem_count()]));

@@ -20,7 +20,11 @@ SMALL = {
 
 
 def env_for(name):
-    return gym.make("Pendulum-v1", max_episode_steps=30) if name in ("SAC", "SACV", "TD3", "XQC") else gym.make("CartPole-v1")
+    return (
+        gym.make("Pendulum-v1", max_episode_steps=30)
+        if name in ("SAC", "SACV", "TD3", "XQC")
+        else gym.make("CartPole-v1")
+    )
 
 
 def same(first, second, groups=None):

@@ -141,7 +141,7 @@ mod tests {
         let spaces: Vec<_> = spaces.collect();
         assert!(spaces.len() >= 9);
         for (algorithm, space) in spaces {
-            let env = if algorithm.ends_with("dqn") { "CartPole-v1" } else { "Pendulum-v1" };
+            let env = if algorithm.ends_with("qn") { "CartPole-v1" } else { "Pendulum-v1" };
             let job = Job::new(algorithm, env).preset("none").set("steps", 100).set("threads", 1);
             for dimension in dimensions(&space, &job).unwrap() {
                 let coordinates = match &dimension.values {

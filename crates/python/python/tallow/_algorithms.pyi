@@ -34,6 +34,7 @@ class PPO(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         gaussian_head: Literal["log_std", "softplus"] = ...,
+        layer_norm: bool = ...,
         log_std_init: float = ...,
         max_grad_norm: float | None = ...,
         n_envs: int = ...,
@@ -86,6 +87,8 @@ class PPO(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         gaussian_head: How continuous actions spread: `log_std` or `softplus`. Default: log_std.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         log_std_init: Where `log_std` starts. Default: 0.0.
         max_grad_norm: The largest norm of a gradient, or `none`. Default: 0.5.
         n_envs: Environments that are stepped together.
@@ -145,6 +148,7 @@ class A2C(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         gaussian_head: Literal["log_std", "softplus"] = ...,
+        layer_norm: bool = ...,
         log_std_init: float = ...,
         n_envs: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
@@ -192,6 +196,8 @@ class A2C(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         gaussian_head: How continuous actions spread: `log_std` or `softplus`. Default: log_std.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         log_std_init: Where `log_std` starts. Default: 0.0.
         n_envs: Environments that are stepped together.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
@@ -240,6 +246,7 @@ class Reinforce(Model):
         frame_stack: int = ...,
         gamma: float = ...,
         gaussian_head: Literal["log_std", "softplus"] = ...,
+        layer_norm: bool = ...,
         learning_rate: float | str | Callable[[float], float] = ...,
         log_std_init: float = ...,
         max_grad_norm: float | None = ...,
@@ -280,6 +287,8 @@ class Reinforce(Model):
         frame_stack: How many consecutive observations the networks see. Default: 1.
         gamma: The discount for each step. Default: 0.99.
         gaussian_head: How continuous actions spread: `log_std` or `softplus`. Default: log_std.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         learning_rate: The optimizer's step size: a number, or `lin_X` to fall from X to 0. Default: 0.001.
         log_std_init: Where `log_std` starts. Default: 0.0.
         max_grad_norm: The largest norm of a gradient, or `none`. Default: none.
@@ -292,6 +301,89 @@ class Reinforce(Model):
         ortho_init: Start from orthogonal weights and a nearly uniform policy, or else from PyTorch's default. Default:
             True.
         return_steps: The most rewards in a return, or `none` for the whole episode. Default: none.
+        seed: The root of all random streams.
+        stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
+        threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
+        policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
+        verbose: 1 prints each row of the logs.
+        tensorboard_log: The folder for event files.
+        stats_window_size: The episodes that logged means are over.
+        preset: `none` for Stable-Baselines3's defaults, or the name of one of Tallow's presets.
+        env_args: Arguments for an ID or a function.
+        masks_in_info: Whether to look for masks in `info["action_mask"]` too.
+        """
+
+class PQN(Model):
+    """Q-learning from many lanes at once, without a buffer or a target network, for discrete actions."""
+
+    def __init__(
+        self,
+        policy: Any,
+        env: Any,
+        *,
+        activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
+        adapt_env: bool = ...,
+        batch_size: int = ...,
+        cuda_graphs: bool = ...,
+        device: Any = ...,
+        env_copies: Literal["auto", "shared", "separate", "single"] = ...,
+        env_seed: int | Literal["auto"] = ...,
+        exploration_final_eps: float = ...,
+        exploration_fraction: float = ...,
+        exploration_initial_eps: float = ...,
+        features_dim: int | None = ...,
+        frame_stack: int = ...,
+        gamma: float = ...,
+        layer_norm: bool = ...,
+        learning_rate: float | str | Callable[[float], float] = ...,
+        max_grad_norm: float | None = ...,
+        n_envs: int = ...,
+        n_epochs: int = ...,
+        n_steps: int = ...,
+        net_arch: Sequence[int] | Mapping[str, Any] = ...,
+        normalize: bool = ...,
+        q_lambda: float = ...,
+        seed: int | None = ...,
+        stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
+        threads: int | Literal["auto"] = ...,
+        policy_kwargs: Mapping[str, Any] | None = ...,
+        verbose: int = ...,
+        tensorboard_log: str | None = ...,
+        stats_window_size: int = ...,
+        preset: str = ...,
+        env_args: Mapping[str, Any] | None = ...,
+        masks_in_info: bool = ...,
+        **others: Any,
+    ) -> None:
+        """
+        activation: The function after each hidden dense layer: `relu`, `tanh`, `leaky_relu`, `elu`, `silu` or `gelu`.
+            Default: relu.
+        adapt_env: Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising
+            wrappers.
+        batch_size: Rows in one minibatch. Default: 128.
+        cuda_graphs: On CUDA, replay updates as captured graphs.
+        device: `auto`, which is `cpu`, or `cuda` or `metal`.
+        env_copies: Whether copies of a `gym:` environment can be `shared` in a process, need `separate` ones, or must
+            be `single`; `auto` tries them.
+        env_seed: The seed of whatever a `gym:` environment draws while it is constructed; `auto` is the run's.
+        exploration_final_eps: The chance of a random action once it has fallen. Default: 0.05.
+        exploration_fraction: The share of the run over which ε falls. Default: 0.1.
+        exploration_initial_eps: The chance of a random action at the start. Default: 1.0.
+        features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
+            `none`. Default: none.
+        frame_stack: How many consecutive observations the networks see. Default: 1.
+        gamma: The discount for each step. Default: 0.99.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: True.
+        learning_rate: The optimizer's step size: a number, or `lin_X` to fall from X to 0. Default: lin_0.0005.
+        max_grad_norm: The largest norm of a gradient, or `none`. Default: 10.0.
+        n_envs: Environments that are stepped together.
+        n_epochs: Passes over each rollout. Default: 2.
+        n_steps: Vector steps in one rollout. Default: 32.
+        net_arch: The widths of the hidden dense layers. Default: [128, 128].
+        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
+            discounted return. Default: False.
+        q_lambda: The decay (λ) of the returns' traces; 0 gives one-step targets. Default: 0.65.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
@@ -335,6 +427,7 @@ class DQN(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         importance_exponent: float = ...,
+        layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
         n_envs: int = ...,
         n_steps: int = ...,
@@ -343,6 +436,7 @@ class DQN(Model):
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        quantiles: int | None = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
@@ -388,6 +482,8 @@ class DQN(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         max_grad_norm: The largest norm of a gradient, or `none`. Default: 10.0.
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
@@ -397,6 +493,7 @@ class DQN(Model):
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
@@ -445,6 +542,7 @@ class SoftDQN(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         importance_exponent: float = ...,
+        layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
         munchausen_floor: float = ...,
         munchausen_scale: float = ...,
@@ -455,6 +553,7 @@ class SoftDQN(Model):
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        quantiles: int | None = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
@@ -501,6 +600,8 @@ class SoftDQN(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         max_grad_norm: The largest norm of a gradient, or `none`. Default: 10.0.
         munchausen_floor: The floor (l₀) under τ·ln π in that bonus. Default: -1.0.
         munchausen_scale: The weight (α) of the log-policy bonus; 0 gives Soft-DQN. Default: 0.0.
@@ -512,6 +613,7 @@ class SoftDQN(Model):
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
@@ -561,6 +663,7 @@ class MunchausenDQN(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         importance_exponent: float = ...,
+        layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
         munchausen_floor: float = ...,
         munchausen_scale: float = ...,
@@ -571,6 +674,7 @@ class MunchausenDQN(Model):
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        quantiles: int | None = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
@@ -617,6 +721,8 @@ class MunchausenDQN(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         max_grad_norm: The largest norm of a gradient, or `none`. Default: 10.0.
         munchausen_floor: The floor (l₀) under τ·ln π in that bonus. Default: -1.0.
         munchausen_scale: The weight (α) of the log-policy bonus; 0 gives Soft-DQN. Default: 0.9.
@@ -628,6 +734,7 @@ class MunchausenDQN(Model):
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
@@ -675,6 +782,7 @@ class SAC(Model):
         frame_stack: int = ...,
         importance_exponent: float = ...,
         initial_ent_coef: float = ...,
+        layer_norm: bool = ...,
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
@@ -727,6 +835,8 @@ class SAC(Model):
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         initial_ent_coef: Where a learned temperature starts. Default: 1.0.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [256, 256].
@@ -784,6 +894,7 @@ class SACV(Model):
         frame_stack: int = ...,
         importance_exponent: float = ...,
         initial_ent_coef: float = ...,
+        layer_norm: bool = ...,
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
@@ -837,6 +948,8 @@ class SACV(Model):
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         initial_ent_coef: Where a learned temperature starts. Default: 1.0.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [256, 256].
@@ -891,6 +1004,7 @@ class TD3(Model):
         features_dim: int | None = ...,
         frame_stack: int = ...,
         importance_exponent: float = ...,
+        layer_norm: bool = ...,
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
@@ -943,6 +1057,8 @@ class TD3(Model):
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [400, 300].
@@ -960,6 +1076,120 @@ class TD3(Model):
         target_policy_noise: The standard deviation of the noise on the target action. Default: 0.2.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
+        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+            Default: 0.0.
+        policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
+        verbose: 1 prints each row of the logs.
+        tensorboard_log: The folder for event files.
+        stats_window_size: The episodes that logged means are over.
+        preset: `none` for Stable-Baselines3's defaults, or the name of one of Tallow's presets.
+        env_args: Arguments for an ID or a function.
+        masks_in_info: Whether to look for masks in `info["action_mask"]` too.
+        """
+
+class XQC(Model):
+    """Soft actor-critic with normalised, distributional critics, for continuous actions. It needs few steps."""
+
+    def __init__(
+        self,
+        policy: Any,
+        env: Any,
+        learning_rate: float | str | Callable[[float], float] = ...,
+        buffer_size: int = ...,
+        learning_starts: int = ...,
+        batch_size: int = ...,
+        tau: float = ...,
+        gamma: float = ...,
+        train_freq: int | tuple[int, str] = ...,
+        gradient_steps: int = ...,
+        *,
+        action_noise: Any = ...,
+        activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
+        adapt_env: bool = ...,
+        atoms: int = ...,
+        critic_net_arch: Sequence[int] | None = ...,
+        cuda_graphs: bool = ...,
+        device: Any = ...,
+        ent_coef: float | str = ...,
+        env_copies: Literal["auto", "shared", "separate", "single"] = ...,
+        env_seed: int | Literal["auto"] = ...,
+        features_dim: int | None = ...,
+        frame_stack: int = ...,
+        importance_exponent: float = ...,
+        initial_ent_coef: float = ...,
+        layer_norm: bool = ...,
+        n_envs: int = ...,
+        n_steps: int = ...,
+        net_arch: Sequence[int] | Mapping[str, Any] = ...,
+        noise_correlation: float = ...,
+        normalize: bool = ...,
+        policy_delay: int = ...,
+        priority_epsilon: float = ...,
+        priority_exponent: float = ...,
+        replay: Literal["uniform", "proportional", "rank"] = ...,
+        seed: int | None = ...,
+        stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
+        target_entropy: float | Literal["auto"] = ...,
+        threads: int | Literal["auto"] = ...,
+        train_freq_unit: Literal["step", "episode"] = ...,
+        value_bound: float = ...,
+        warm_up_repetition: float = ...,
+        policy_kwargs: Mapping[str, Any] | None = ...,
+        verbose: int = ...,
+        tensorboard_log: str | None = ...,
+        stats_window_size: int = ...,
+        preset: str = ...,
+        env_args: Mapping[str, Any] | None = ...,
+        masks_in_info: bool = ...,
+        **others: Any,
+    ) -> None:
+        """
+        learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.001.
+        buffer_size: The most transitions kept, over all environments. Default: 1000000.
+        learning_starts: Environment steps of random actions before learning begins. Default: 5000.
+        batch_size: Transitions in one update. Default: 128.
+        tau: The Polyak rate of target networks; 1 copies them. Default: 0.005.
+        gamma: The discount for each step. Default: 0.99.
+        train_freq: Vector steps, or episodes, between rounds of updates. Default: 1.
+        gradient_steps: Updates in each round; -1 for one per environment step. Default: 1.
+        action_noise: Noise that is added to continuous actions, as `{mean=[0], sigma=[0.1], pull=1}`; or `none`.
+            Default: none.
+        activation: The function after each hidden dense layer: `relu`, `tanh`, `leaky_relu`, `elu`, `silu` or `gelu`.
+            Default: relu.
+        adapt_env: Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising
+            wrappers.
+        atoms: The number of returns to which a critic gives a chance. Default: 51.
+        critic_net_arch: The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
+            Default: none.
+        cuda_graphs: On CUDA, replay updates as captured graphs.
+        device: `auto`, which is `cpu`, or `cuda` or `metal`.
+        ent_coef: The temperature (α), or `auto` to learn it. Default: auto.
+        env_copies: Whether copies of a `gym:` environment can be `shared` in a process, need `separate` ones, or must
+            be `single`; `auto` tries them.
+        env_seed: The seed of whatever a `gym:` environment draws while it is constructed; `auto` is the run's.
+        features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
+            `none`. Default: none.
+        frame_stack: How many consecutive observations the networks see. Default: 1.
+        importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
+        initial_ent_coef: Where a learned temperature starts. Default: 0.01.
+        layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
+            channels. Default: False.
+        n_envs: Environments that are stepped together.
+        n_steps: The most rewards summed into one target. Default: 1.
+        net_arch: The widths of the hidden dense layers. Default: [128, 128].
+        noise_correlation: The correlation of continuous exploration noise from one step to the next. Default: 0.0.
+        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
+            discounted return. Default: False.
+        policy_delay: Updates of the critics for each one of the actor and the temperature. Default: 3.
+        priority_epsilon: Added to each proportional priority. Default: 1e-06.
+        priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
+        seed: The root of all random streams.
+        stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
+        target_entropy: The entropy that a learned temperature aims for; `auto` is −dim(A) / 2. Default: auto.
+        threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
+        train_freq_unit: Which of those: `step` or `episode`. Default: step.
+        value_bound: The largest of those, in scaled rewards. The smallest is its negative. Default: 5.0.
         warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
