@@ -39,6 +39,8 @@ fn off_policy_variants() -> [Value; 3] {
 fn on_policy_variants() -> [Value; 2] {
     let short = json!({"n_steps": 16, "n_epochs": 2, "learning_rate": "lin_0.01"});
     let mut other = json!({"shared_trunk": true, "gaussian_head": "softplus", "normalize": true, "return_steps": 2, "batch_size": 32});
+    // Without an entropy bonus the learned variance collapses, and the mean then wanders.
+    other["ent_coef"] = 0.1.into();
     other.as_object_mut().unwrap().extend(short.as_object().unwrap().clone());
     [short, other]
 }
