@@ -35,6 +35,7 @@ fn job(algorithm: &str, width: i64, batch: i64) -> Job {
         "a2c" => job.set("n_envs", batch).set("n_steps", 1),
         "ppo" | "pqn" => job.set("n_envs", batch).set("n_steps", 1).set("batch_size", batch),
         "reinforce" => job.set("n_envs", batch).set("return_steps", 1).set("batch_size", batch),
+        "xqc" => job.set("batch_size", batch.max(2)).set("learning_starts", 0),
         _ => job.set("batch_size", batch).set("learning_starts", 0).set("train_freq", 1),
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::layers::Backward;
 use crate::pool::TASK_COST;
-use crate::{Buffer, Input, Layer, Layout, Mode, Pass};
+use crate::{Activation, Buffer, Input, Layer, Layout, Mode, Pass};
 
 /// A batch is cut into blocks of about this many rows: enough to pay for packing the weights.
 const BLOCK_ROWS: usize = 256;
@@ -29,6 +29,8 @@ pub struct Chain {
     widths: Vec<usize>,
     splits_by_rows: bool,
     mixes_rows: bool,
+    /// Whether it has a ReLU. Only products that skip zeros cost no more in small blocks.
+    has_zeros: bool,
     layout: Layout,
 }
 
@@ -48,6 +50,7 @@ impl Chain {
             cost: layers.iter().map(|layer| layer.kernel().cost()).sum(),
             widths,
             splits_by_rows: layers.iter().all(|layer| layer.kernel().splits_by_rows()),
+            has_zeros: layers.iter().any(|layer| { *layer }.fused_activation() == Some(&mut Activation::Relu)),
             mixes_rows: layers.iter().any(|layer| layer.kernel().mixes_rows()),
             layout,
         }
@@ -143,7 +146,8 @@ fn for_each_block(
     let cost = if splits { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() } else { 0 };
     // Those that need the whole batch at once can still run side by side.
     let needs_all_rows = mode == Mode::Training && chains.iter().any(|chain| chain.mixes_rows);
-    let tasks = (cost / LARGE_TASK_COST).min(rows * chains.len() / (2 * MIN_BLOCK_ROWS)).clamp(2, TASKS) / 2 * 2;
+    let most = if chains.iter().all(|chain| chain.has_zeros) { TASKS } else { 2 };
+    let tasks = (cost / LARGE_TASK_COST).min(rows * chains.len() / (2 * MIN_BLOCK_ROWS)).clamp(2, most) / 2 * 2;
     let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(tasks / chains.len()) };
     let block_rows = rows.div_ceil(wanted.min(rows / MIN_BLOCK_ROWS).min(cost / chains.len() / TASK_COST).max(1));
     // Blocks follow from the shapes alone. With fewer threads than those, neighbours make one task, which changes no result.

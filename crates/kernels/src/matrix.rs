@@ -15,6 +15,10 @@ const DOT_ROWS: usize = if cfg!(target_arch = "x86_64") { 16 } else { 1 };
 /// A product that is shared between threads has at least this many tasks, if they can have enough columns.
 const SHARED_TASKS: usize = 8;
 const SHARED_COLUMNS: Range<usize> = 64..256;
+/// The rows of a short matrix.
+const SHORT: Range<usize> = 2..97;
+/// The most values that are copied to spare `gemm` a transposed operand.
+const MAX_STRAIGHTENED: usize = 1 << 18;
 /// A product of fewer multiply-adds, or columns, is not worth searching for zeros.
 const MIN_SPARSE_COST: usize = 200_000;
 const MIN_SPARSE_COLUMNS: usize = 8;
@@ -25,6 +29,7 @@ const TURNING_COST: f32 = 12.0;
 
 thread_local! {
     static SCRATCH: RefCell<[Buffer; 2]> = RefCell::default();
+    static STRAIGHT: RefCell<Buffer> = RefCell::default();
 }
 
 /// A matrix that borrows its values. No dimension is zero.
@@ -63,7 +68,7 @@ impl<'a> Matrix<'a> {
 
     /// Overwrites `product`, row after row, with `self · right`.
     pub fn times(self, right: Matrix<'_>, product: &mut [f32]) {
-        self.multiply(right, Output::new(product, right.columns));
+        self.multiply(right, Output::new(product, right.columns), &mut false);
     }
 
     /// Gives the very bytes that [`times`](Self::times) would for each block of `block_rows` rows.
@@ -74,21 +79,27 @@ impl<'a> Matrix<'a> {
         if self.rows > block_rows && blocks.clone().all(|rows| self.rows(rows).quickest_way(right) == Way::Sparse) {
             return sparse::product(self, right, product);
         }
-        blocks.for_each(|rows| self.rows(rows.clone()).multiply(right, product.rows(rows)));
+        let mut has_copy = false;
+        blocks.for_each(|rows| self.rows(rows.clone()).multiply(right, product.rows(rows), &mut has_copy));
     }
 
     /// Adds `self · right` to `sum`.
     pub fn add_times(self, right: Matrix<'_>, sum: &mut [f32]) {
-        self.multiply(right, Output::new(sum, right.columns).added_to());
+        self.multiply(right, Output::new(sum, right.columns).added_to(), &mut false);
     }
 
     /// As [`times`](Self::times), with `right` shared out by columns so that each thread reads only its part.
     pub fn times_shared(self, right: Matrix<'_>, product: &mut [f32], pool: &Pool) {
-        let count = right.columns.div_ceil(SHARED_COLUMNS.end).next_multiple_of(2).max(SHARED_TASKS);
+        // Each task reads all of `self`, so only a short one can afford many.
+        let least = if SHORT.contains(&self.rows) { SHARED_TASKS } else { 2 };
+        let count = right.columns.div_ceil(SHARED_COLUMNS.end).next_multiple_of(2).max(least);
         let width = right.columns.div_ceil(count).next_multiple_of(16).max(SHARED_COLUMNS.start);
+        // Where the transposed product is computed, this spares each task a copy.
+        let mut copy = Buffer::default();
+        let left = if self.is_short_for(right) { self.transposed().straightened(&mut copy).transposed() } else { self };
         let cost = product.len() * self.columns;
         pool.for_each(Output::new(product, right.columns).strips(width), cost, |(columns, strip)| {
-            self.multiply(right.columns(columns.clone()), strip.reborrow());
+            left.multiply(right.columns(columns.clone()), strip.reborrow(), &mut false);
         });
     }
 
@@ -102,14 +113,31 @@ impl<'a> Matrix<'a> {
         }
     }
 
-    fn multiply(self, right: Matrix<'_>, mut product: Output<'_>) {
+    /// The same matrix, which is transposed, copied row after row.
+    fn straightened(self, copy: &mut Buffer) -> Matrix<'_> {
+        copy.resize(self.rows * self.columns);
+        vectorised!(transpose(self.values, [self.columns, self.rows], self.column_stride, copy, self.columns));
+        Matrix::new(copy, self.columns)
+    }
+
+    /// `has_copy` says whether the call before this one has straightened the same `right`.
+    fn multiply(self, right: Matrix<'_>, mut product: Output<'_>, has_copy: &mut bool) {
         let (turned_left, turned_right) = (right.transposed(), self.transposed());
         match self.quickest_way(right) {
             Way::Dense => product.gemm(self, right),
+            Way::Straightened => STRAIGHT.with_borrow_mut(|copy| match std::mem::replace(has_copy, true) {
+                true => product.gemm(self, Matrix::new(copy, right.columns)),
+                false => product.gemm(self, right.straightened(copy)),
+            }),
             Way::Sparse => sparse::product(self, right, product),
             Way::TurnedDense => turn_around(product, |mut turned| turned.gemm(turned_left, turned_right)),
             Way::TurnedSparse => turn_around(product, |turned| sparse::product(turned_left, turned_right, turned)),
         }
+    }
+
+    /// Whether `right` is transposed, and large beside `self`.
+    fn is_short_for(self, right: Matrix<'_>) -> bool {
+        right.column_stride != 1 && SHORT.contains(&self.rows) && self.columns >= 128 && right.columns >= 32
     }
 
     /// It depends on nothing but the operands.
@@ -122,18 +150,25 @@ impl<'a> Matrix<'a> {
                 return if as_given < turned { Way::Sparse } else { Way::TurnedSparse };
             }
         }
-        // `gemm` repacks a transposed right operand, which costs most if that is large and `self` is short.
-        let repacks =
-            right.row_stride == 1 && (2..=96).contains(&self.rows) && self.columns >= 128 && right.columns >= 32;
-        if repacks { Way::TurnedDense } else { Way::Dense }
+        // `gemm` repacks a transposed right operand, value by value.
+        let is_worth_a_copy = right.column_stride != 1 && self.rows.min(self.columns).min(right.columns) >= 32;
+        match self.is_short_for(right) {
+            true if self.rows < 32 || self.column_stride != 1 => Way::TurnedDense,
+            _ if is_worth_a_copy && right.rows * right.columns <= MAX_STRAIGHTENED => Way::Straightened,
+            true => Way::TurnedDense,
+            false => Way::Dense,
+        }
     }
 }
 
-/// Whether the zeros of the left operand are skipped, and whether it is the product's transpose that is computed.
 #[derive(PartialEq)]
 enum Way {
     Dense,
+    /// With a copy of the right operand that is not transposed.
+    Straightened,
+    /// Skipping the zeros of the left one.
     Sparse,
+    /// These two compute the product's transpose.
     TurnedDense,
     TurnedSparse,
 }

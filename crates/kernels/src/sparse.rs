@@ -17,6 +17,8 @@ use crate::transpose::transpose;
 const DEPTH: usize = 64;
 /// The most vectors in a panel's row.
 const MAX_VECTORS: usize = 10;
+/// The most rows whose sums are kept at once, so that those stay in the second cache.
+const MAX_ROWS: usize = 512;
 /// Multiply-adds keep the processor busy only if so many are independent.
 const IN_FLIGHT: usize = 8;
 
@@ -33,8 +35,12 @@ thread_local! {
 }
 
 /// Puts `left · right` in `output`. A NaN in `left` is no zero, so it comes through.
-pub fn product(left: Matrix<'_>, right: Matrix<'_>, output: Output<'_>) {
-    SCRATCH.with_borrow_mut(|scratch| Arch::new().dispatch(Product { left, right, output, scratch }));
+pub fn product(left: Matrix<'_>, right: Matrix<'_>, mut output: Output<'_>) {
+    let block = left.rows.div_ceil(left.rows.div_ceil(MAX_ROWS));
+    for rows in (0..left.rows).step_by(block).map(|row| row..left.rows.min(row + block)) {
+        let (left, output) = (left.rows(rows.clone()), output.rows(rows));
+        SCRATCH.with_borrow_mut(|scratch| Arch::new().dispatch(Product { left, right, output, scratch }));
+    }
 }
 
 /// The time that [`product`] would take, as a share of a dense product's. It depends on nothing but the operands.
@@ -58,7 +64,9 @@ impl WithSimd for Estimate<'_> {
         let width = vectors as f32 / vectors.div_ceil(MAX_VECTORS) as f32;
         let copying = if right.column_stride == 1 { 5.0 } else { 7.0 } / left.rows as f32;
         let fixed = copying + (4.0 + 24.0 / width + 16.0 / vectors as f32) / left.columns.min(DEPTH) as f32;
-        if fixed >= 1.0 { fixed } else { fixed + density(left) * (width.max(4.0) + 1.0) / width }
+        // Values that lie far apart are each a miss in the nearest cache.
+        let fetching = if left.column_stride > 400 && left.columns > DEPTH { 4.0 } else { 1.0 };
+        if fixed >= 1.0 { fixed } else { fixed + density(left) * (width.max(4.0) + fetching) / width }
     }
 }
 
