@@ -1,5 +1,7 @@
 //! Doing some work while an environment steps.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
@@ -48,10 +50,15 @@ impl Overlap {
         let (mut waiting, mut first) = (Some(elsewhere), None);
         let mut second = || waiting.take().map(timed);
         let mut here = Some(here);
+        let has_started = AtomicBool::new(false);
         let moved = (self.slow_steps >= 2).then(|| {
             thread::scope(|scope| {
-                let thread =
-                    thread::Builder::new().name("tallow-overlap".into()).spawn_scoped(scope, &mut second).ok()?;
+                let builder = thread::Builder::new().name("tallow-overlap".into());
+                let thread = builder.spawn_scoped(scope, || (has_started.store(true, Relaxed), second()).1).ok()?;
+                // Once every core is at work, a new thread would wait long for its first turn.
+                while !has_started.load(Relaxed) {
+                    thread::yield_now();
+                }
                 first = here.take().map(timed);
                 thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
             })
