@@ -15,7 +15,7 @@ use crate::agent::Shared;
 use crate::error::Result;
 
 /// Each array's shape and bytes, by its group and its name.
-type Arrays = BTreeMap<String, BTreeMap<String, (Vec<usize>, Vec<u8>)>>;
+pub type Arrays = BTreeMap<String, BTreeMap<String, (Vec<usize>, Vec<u8>)>>;
 /// A finished episode's lane, return and length, and what the environment said of it.
 type Finished = (usize, f64, u64, BTreeMap<String, f64>);
 
@@ -25,6 +25,11 @@ pub struct Learner {
     /// Every setting that it was built with.
     #[pyo3(get)]
     pub settings: String,
+}
+
+pub fn packed(parameters: Parameters) -> Arrays {
+    let bytes = |(name, array): (_, Array)| (name, (array.shape, bytemuck::cast_slice(&array.values).into()));
+    parameters.into_iter().map(|(group, arrays)| (group, arrays.into_iter().map(bytes).collect())).collect()
 }
 
 fn share(name: &str) -> Result<Share> {
@@ -128,9 +133,7 @@ impl Learner {
     }
 
     fn parameters(&self) -> Result<Arrays> {
-        let bytes = |(name, array): (_, Array)| (name, (array.shape, bytemuck::cast_slice(&array.values).into()));
-        let groups = self.shared.state().agent.parameters()?.into_iter();
-        Ok(groups.map(|(group, arrays)| (group, arrays.into_iter().map(bytes).collect())).collect())
+        Ok(packed(self.shared.state().agent.parameters()?))
     }
 
     fn set_parameters(&self, given: Arrays) -> Result<()> {

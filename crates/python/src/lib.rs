@@ -6,6 +6,7 @@ mod bar;
 mod envs;
 mod error;
 mod guest;
+mod imported;
 mod learner;
 mod signals;
 
@@ -35,7 +36,7 @@ fn job(config: &str) -> Result<Job> {
 mod _native {
     use super::*;
     #[pymodule_export]
-    use crate::{actor::Actor, bar::Bar, envs::Envs, learner::Learner};
+    use crate::{actor::Actor, bar::Bar, envs::Envs, imported::Imported, learner::Learner};
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {

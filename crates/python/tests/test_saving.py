@@ -6,7 +6,9 @@ import subprocess
 import sys
 import zipfile
 
+import numpy as np
 import pytest
+import stable_baselines3
 import tallow
 from tallow import A2C, DQN, PPO
 from toys import SMALL, Counter, env_for, same
@@ -86,3 +88,17 @@ def test_a_buffer_travels_alone_and_a_damaged_file_changes_nothing():
         with pytest.raises(ValueError):
             read(io.BytesIO(contents))
     assert loaded.replay_buffer.size() == 60
+
+
+@pytest.mark.parametrize("name", ["PPO", "DQN", "SAC"])
+def test_a_model_of_stable_baselines3_acts_as_it_did_and_learns_on(name):
+    small = {"n_steps": 64} if name == "PPO" else {"batch_size": 8}
+    theirs = getattr(stable_baselines3, name)("MlpPolicy", env_for(name), gamma=0.9, seed=0, **small).learn(128)
+    theirs.save("theirs")
+    obs = np.random.default_rng(0).normal(size=(50, *theirs.observation_space.shape))
+    expected = theirs.predict(obs, deterministic=True)[0]
+    for ours in (tallow.load("theirs"), getattr(tallow, name).load("theirs", env_for(name))):
+        assert ours.predict(obs, deterministic=True)[0] == pytest.approx(expected, abs=1e-4) and ours.gamma == 0.9
+    assert ours.learn(64, reset_num_timesteps=False).num_timesteps == 192
+    with pytest.raises(ValueError, match="cannot open"):
+        A2C.load("theirs")

@@ -41,6 +41,18 @@ class Actor:
     def film(self, envs: Envs, seed: int) -> bytes: ...
 
 @final
+class Imported:
+    algorithm: str
+    settings: str
+    spaces: str
+    parameters: _Arrays
+    env_steps: int
+    notices: list[str]
+    def __new__(cls, file: bytes, normalizer: bytes | None, spaces: str | None) -> Imported: ...
+    @staticmethod
+    def is_in(file: bytes) -> bool: ...
+
+@final
 class Learner:
     settings: str
     env_steps: int

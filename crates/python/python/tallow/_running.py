@@ -18,7 +18,7 @@ from tallow._environment import Environment
 from tallow._errors import Refusal, warn
 from tallow._learning import Learning
 from tallow._model import Model
-from tallow._native import Envs
+from tallow._native import Envs, Imported
 from tallow._policy import Policy, open_policy
 
 
@@ -56,7 +56,7 @@ def train(
 
     `env` is anything that a model takes, or a name that the program knows. `out` is a folder for the logs, policies and
     checkpoints; with `resume`, a run that is there goes on. The bar shows in a terminal or a notebook by default.
-    The model's `summary` holds the run's scores.
+    The `algorithm` "auto" is PPO, which takes any spaces. The model's `summary` holds the run's scores.
     """
     environment = Environment(env, env_args, masks_in_info=True, prefers_native=True)
     kind = class_for("ppo" if algorithm == "auto" else algorithm)
@@ -113,10 +113,13 @@ def class_for(algorithm: str) -> type[Model]:
 def load(path: _files.File, env: Any = None, **changes: Any) -> Any:
     """Opens a saved model of any class, as its own `load` does, or a run's policy file as a `Policy`."""
     file = _files.read(path, ".zip")
+    if Imported.is_in(file):
+        kind = class_for(Imported(file, None, None).algorithm)
+        return _storage.from_bytes(kind, file, env, changes)
     if _storage.is_model(file):
         name = _storage.opened(file)[0]["class"]
-        if kind := next((kind for kind in CLASSES if kind.__name__ == name), None):
-            return _storage.from_bytes(kind, file, env, {"device": "auto"} | changes)
+        if saved := next((kind for kind in CLASSES if kind.__name__ == name), None):
+            return _storage.from_bytes(saved, file, env, {"device": "auto"} | changes)
         raise Refusal(f"this is a saved {name!r}, which this version of Tallow lacks")
     if env is not None or changes:
         raise Refusal("a policy file only acts, so it takes no environment or settings")

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from tallow_lane import Json
 
-from tallow import _native
+from tallow import _files, _native
 from tallow._errors import Refusal, warn
-from tallow._native import Actor, Learner
+from tallow._native import Actor, Imported, Learner
 
 if TYPE_CHECKING:
     from tallow._model import Model
@@ -90,6 +90,8 @@ def from_bytes(
     kind: type[M], file: bytes, env: Any = None, changes: Json | None = None, stand_ins: Mapping[str, Any] | None = None
 ) -> M:
     """Each of `stand_ins` replaces the saved value of that name, if there is one."""
+    if Imported.is_in(file):
+        return from_stable_baselines3(kind, file, env, dict(changes or {}), stand_ins or {})
     description, entries = opened(file)
     if description["settings"]["algorithm"] != kind._algorithm:
         raise Refusal(f"this is a saved {description['class']}, which {kind.__name__}.load() cannot open")
@@ -116,6 +118,28 @@ def from_bytes(
         model._saved_episodes = entries.get("episodes")
     if environment:
         model._attach(environment)
+    return model
+
+
+def from_stable_baselines3(kind: type[M], file: bytes, env: Any, changes: Json, stand_ins: Mapping[str, Any]) -> M:
+    model, path = kind.__new__(kind), changes.pop("vecnormalize", None)
+    model._begin(changes.pop("masks_in_info", kind._masks_in_info))
+    settings: Json = {"algorithm": kind._algorithm, "preset": "none"}
+    names = {"lr_schedule", *json.loads(_native.defaults(kind._algorithm))}
+    changes = {key: value for key, value in stand_ins.items() if key in names} | changes
+    own = model._translate(changes, None).settings
+    environment = None if env is None else model._open(env, settings | own, changes.get("env_args"))
+    imported = Imported(file, path and _files.read(path, ".pkl"), environment.native.spaces if environment else None)
+    if imported.algorithm != kind._algorithm:
+        raise Refusal(f"this is a saved {imported.algorithm.upper()}, which {kind.__name__}.load() cannot open")
+    settings |= json.loads(imported.settings) | own
+    model._build(settings | ({"n_envs": environment.native.lanes} if environment else {}), imported.spaces, {})
+    model._learner.set_parameters(imported.parameters)
+    model.num_timesteps = imported.env_steps
+    if environment:
+        model._attach(environment)
+    for notice in imported.notices:
+        warn("".join(filter(str.isprintable, notice)))
     return model
 
 
