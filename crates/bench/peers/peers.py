@@ -189,6 +189,8 @@ def main() -> None:
         os.environ.pop(pinned, None)
     for knob in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ[knob] = threads
+    if threads == "1" and peer in ("sbx", "rejax") and sys.platform == "linux":  # JAX takes every core that it may use.
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     peers: dict[str, Callable[[], float]] = {
         "sb3": lambda: stable_baselines("stable_baselines3", workload, int(threads), device),
         "sb3-masked": lambda: stable_baselines("sb3_contrib", workload, int(threads), device, "Maskable"),

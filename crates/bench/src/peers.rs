@@ -19,10 +19,10 @@ impl Peer {
         Self { name: name.into(), threads, rates: Vec::new() }
     }
 
-    /// Each of the workload's peers on one thread and on all, where it has that choice. JAX always takes all.
+    /// Each of the workload's peers on one thread and on all, where it has that choice.
     pub fn candidates(workload: &Workload) -> Vec<Self> {
         let ways = |name: &String| {
-            let has_choice = !["cpprb", "gymnasium", "sbx", "rejax"].contains(&name.as_str());
+            let has_choice = !["cpprb", "gymnasium"].contains(&name.as_str());
             let mut threads = vec![tallow::Pool::cores()];
             threads.extend((threads[0] > 1 && has_choice).then_some(1));
             threads.into_iter().map(|threads| Self::new(name, threads)).collect::<Vec<_>>()

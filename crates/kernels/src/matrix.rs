@@ -96,7 +96,8 @@ impl<'a> Matrix<'a> {
         let width = right.columns.div_ceil(count).next_multiple_of(16).max(SHARED_COLUMNS.start);
         // Where the transposed product is computed, this spares each task a copy.
         let mut copy = Buffer::default();
-        let left = if self.is_short_for(right) { self.transposed().straightened(&mut copy).transposed() } else { self };
+        let turns = self.column_stride == 1 && self.is_short_for(right);
+        let left = if turns { self.transposed().straightened(&mut copy).transposed() } else { self };
         let cost = product.len() * self.columns;
         pool.for_each(Output::new(product, right.columns).strips(width), cost, |(columns, strip)| {
             left.multiply(right.columns(columns.clone()), strip.reborrow(), &mut false);
