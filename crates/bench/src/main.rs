@@ -105,7 +105,7 @@ fn compare(name: &str, workload: &Workload, options: &Options) -> Result<Row> {
 
 fn print(rows: &[Row]) -> std::io::Result<()> {
     let mut table = comfy_table::Table::new();
-    table.load_preset(comfy_table::presets::ASCII_MARKDOWN).set_header([
+    table.load_style(comfy_table::presets::ASCII_MARKDOWN).set_header([
         "Workload",
         "Tallow, per s",
         "Fastest peer",

@@ -34,6 +34,6 @@ fn table_of(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> comfy_t
 
 fn table(header: &[&str]) -> comfy_table::Table {
     let mut table = comfy_table::Table::new();
-    table.load_preset(comfy_table::presets::NOTHING).set_header(header);
+    table.load_style(comfy_table::presets::NOTHING).set_header(header);
     table
 }
