@@ -10,6 +10,7 @@ use crate::shell::{cargo, root, run, target};
 use crate::toolchain::with_toolchain;
 
 const CUDA_PACKAGES: &str = "cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-nvrtc-dev libcublas-dev libcurand-dev";
+/// conda-forge's Rust is older than the one that the crates require.
 const METAL_PACKAGES: &str = "rust=1.96 rust-std-aarch64-apple-darwin=1.96";
 
 /// The test programs that also run on a GPU when they are built for one.
@@ -42,6 +43,7 @@ pub fn check() -> Result<()> {
     run(for_cuda("build")?.args(["--package", "tallow-cli"]))?;
     let (mut metal, prefix) = with_toolchain("metal", METAL_PACKAGES, cargo("check"))?;
     run(metal.env("RUSTC", prefix.join("bin/rustc")).args([
+        "--ignore-rust-version",
         "--target",
         "aarch64-apple-darwin",
         "--package",
@@ -59,14 +61,14 @@ pub fn pack() -> Result<()> {
     }
     fs::create_dir_all(folder.join("tests"))?;
     fs::create_dir_all(folder.join("peers"))?;
-    for program in executables(for_cuda("build")?.args(["--package", "tallow-cli", "--package", "tallow-bench"]))? {
+    for program in
+        executables(for_cuda("build")?.args(["--package", "tallow-cli", "--package", "tallow-bench"]), false)?
+    {
         copy_stripped(&program, &folder)?;
     }
-    for test in executables(for_cuda("test")?.arg("--no-run").args(DEVICE_TESTS))?
-        .iter()
-        .filter(|path| path.parent().is_some_and(|parent| parent.ends_with("deps")))
-    {
-        copy_stripped(test, &folder.join("tests"))?;
+    let tests = executables(for_cuda("test")?.arg("--no-run").args(DEVICE_TESTS), true)?;
+    for test in tests {
+        copy_stripped(&test, &folder.join("tests"))?;
     }
     for file in ["workloads.toml", "peers/peers.py", "peers/torch_updates.py"] {
         fs::copy(root().join("crates/bench").join(file), folder.join(file))?;
@@ -82,12 +84,15 @@ pub fn pack() -> Result<()> {
     Ok(())
 }
 
-/// Runs cargo, and returns the executables that it reports.
-fn executables(command: &mut Command) -> Result<Vec<PathBuf>> {
+/// Runs cargo, and returns the executables that it reports: either the tests or the others.
+fn executables(command: &mut Command, tests: bool) -> Result<Vec<PathBuf>> {
     let output = command.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "{command:?} failed ({})", output.status);
     let messages = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>();
-    Ok(messages.filter_map(|message| Some(message.ok()?["executable"].as_str()?.into())).collect())
+    let chosen = messages.flatten().filter(|message| message["profile"]["test"] == tests);
+    let paths: Vec<_> = chosen.filter_map(|message| Some(message["executable"].as_str()?.into())).collect();
+    ensure!(!paths.is_empty(), "{command:?} built nothing");
+    Ok(paths)
 }
 
 fn copy_stripped(program: &Path, folder: &Path) -> Result<()> {

@@ -4,7 +4,7 @@
 
 use tallow_core::{Space, check};
 use tallow_models::distribution::{Categorical, Choices};
-use tallow_models::loss::{huber, quantile_huber};
+use tallow_models::loss::{huber, quantile_huber, shortfall};
 use tallow_models::{Backend, Factor, Head, Result, Tensor};
 
 /// The loss has a term for each pair of quantiles.
@@ -85,7 +85,7 @@ impl Estimate {
 
     /// How far the mean of θ(s,a) falls short of its `target`'s.
     pub fn td_error(&self, theta: &Tensor, target: &Tensor) -> Result<Tensor> {
-        let errors = (target - theta.detach())?;
+        let errors = shortfall(theta, target)?;
         Ok(if self.fractions.is_some() { errors.mean_keepdim(1)? } else { errors })
     }
 }

@@ -1,7 +1,7 @@
 //! A network with its optimizer, and the twin critics of SAC and TD3.
 
 use tallow_models::distribution::Choices;
-use tallow_models::loss::{squared_error, sum_of_means};
+use tallow_models::loss::{shortfall, squared_error, sum_of_means};
 use tallow_models::{Architecture, Init, Network, Optimizer, Result, Rule, Tensor};
 
 use crate::off_policy::Batch;
@@ -69,6 +69,6 @@ impl Trained {
         self.optimizer.minimize(&loss, context.learning_rate)?;
         context.log("train/critic_loss", &loss)?;
         context.log("train/mean_q", &q0)?;
-        Ok((target - q0.detach())?)
+        shortfall(&q0, target)
     }
 }

@@ -95,7 +95,7 @@ fn masked_actions_with_several_parts_are_learned_from_a_dictionary() {
 /// The backends without and with graphs.
 fn eager_and_replaying() -> [Backend; 2] {
     #[cfg(feature = "cuda")]
-    return [device(), Backend::cuda_graphs(0).unwrap()];
+    return [false, true].map(|graphs| Backend::cuda(0, graphs).unwrap());
     #[cfg(not(feature = "cuda"))]
     [Backend::unfused(Device::Cpu), Backend::simulated_graphs()]
 }

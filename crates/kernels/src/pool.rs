@@ -111,6 +111,13 @@ impl Pool {
         result
     }
 
+    /// Copies `source` to `target`. One core alone reaches a fraction of the memory's speed.
+    pub fn copy(&self, source: &[u8], target: &mut [u8]) {
+        const PART: usize = 128 << 10;
+        let parts = source.chunks(PART).zip(target.chunks_mut(PART));
+        self.for_each(parts, source.len() * 4, |(source, target)| target.copy_from_slice(source));
+    }
+
     /// The threads that would now share work of this `cost` in multiply-adds.
     pub(crate) fn at_hand(&self, cost: usize) -> usize {
         self.0
@@ -201,7 +208,7 @@ impl Board {
             (!bounds(unclaimed).is_empty())
                 .then(|| if let End::Front = end { unclaimed + (1 << 32) } else { unclaimed - 1 })
         };
-        let Ok(claimed) = self.unclaimed.fetch_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
+        let Ok(claimed) = self.unclaimed.try_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
         let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
         // SAFETY: the claim synchronises with the store that published this job, and its owner neither returns nor
         // publishes another until `unfinished` is zero, which needs the decrement that ends this call.

@@ -18,6 +18,8 @@ pub struct Backend {
     /// The graphs of one agent's updates, if those are replayed.
     captures: Option<Arc<Mutex<Captures>>>,
     interrupt: Option<Interrupt>,
+    #[cfg(feature = "cuda")]
+    uploads: Arc<Mutex<crate::cuda::Uploads>>,
 }
 
 /// Tells whether a round of updates should be given up.
@@ -38,13 +40,24 @@ impl Backend {
 
     /// Plain candle operations on `device`. On the CPU this is the slow oracle for [`cpu`](Self::cpu).
     pub fn unfused(device: Device) -> Self {
-        Self { device, fused: false, pool: Pool::default(), captures: None, interrupt: None }
+        Self {
+            device,
+            fused: false,
+            pool: Pool::default(),
+            captures: None,
+            interrupt: None,
+            #[cfg(feature = "cuda")]
+            uploads: Arc::default(),
+        }
     }
 
-    /// A CUDA device on which updates are replayed as graphs.
-    #[cfg(feature = "cuda")]
-    pub fn cuda_graphs(ordinal: usize) -> Result<Self> {
-        Ok(Self { captures: Some(Arc::default()), ..Self::unfused(crate::capture::open_device(ordinal)?) })
+    /// A CUDA device, on which updates are replayed as `graphs` or else launched one kernel at a time.
+    pub fn cuda(ordinal: usize, graphs: bool) -> Result<Self> {
+        let device = cfg_select! {
+            feature = "cuda" => crate::cuda::open_device(ordinal)?,
+            _ => Device::new_cuda(ordinal)?,
+        };
+        Ok(Self { captures: graphs.then(Arc::default), ..Self::new(device) })
     }
 
     /// Plain operations on the CPU, under the rules of a captured graph. It tests that an update obeys them.
@@ -137,13 +150,25 @@ impl Backend {
         Ok(std::array::from_fn(|index| matrices[index].clone()))
     }
 
+    /// Copies images to the device.
+    pub(crate) fn pixels(&self, pixels: &[u8], shape: (usize, usize)) -> Result<Tensor> {
+        #[cfg(feature = "cuda")]
+        if let Device::Cuda(device) = &self.device
+            && pixels.len() > crate::cuda::Uploads::MIN_BYTES
+        {
+            let mut uploads = self.uploads.lock().unwrap_or_else(PoisonError::into_inner);
+            return Ok(uploads.pixels(pixels, shape.into(), device, &self.pool)?);
+        }
+        Ok(Tensor::from_slice(pixels, shape, &self.device)?)
+    }
+
     /// A network's input `[rows, inputs]` for these observations. An image that is all of it may stay `u8`.
     pub fn encode(&self, encoder: &Encoder, obs: Obs<'_>) -> Result<Tensor> {
         let (space, mut features) = (encoder.space(), Vec::new());
         let shape = (obs.len() / space.width().max(1), space.units());
         tallow_core::check::length("obs", obs.len(), shape.0 * space.width())?;
         if let Obs::Pixels(pixels) = encoder.encode(obs, &mut features)? {
-            return Ok(Tensor::from_slice(pixels, shape, &self.device)?);
+            return self.pixels(pixels, shape);
         }
         if features.is_empty() {
             self.tensor(obs.blocks().0, shape)

@@ -47,7 +47,7 @@ pub fn collect(loss: &Tensor, slots: &mut Vec<Slot>) -> Result<()> {
     slots.iter_mut().for_each(|slot| slot.filled = false);
     SLOTS.set(Some(std::mem::take(slots)));
     let lease = Lease(slots);
-    let taped = tape::backward(loss)?;
+    let taped = tape::backward::<Vec<f32>>(loss, |_| true)?;
     let store = taped.is_none().then(|| loss.backward()).transpose()?;
     drop(lease);
     for slot in slots {
@@ -80,4 +80,15 @@ pub fn deliver(variable: &Tensor, write: impl FnOnce(Option<&mut [f32]>)) -> Opt
         }
         None
     })
+}
+
+/// The gradient of `loss` for each of `variables` that has one, as a tensor.
+pub fn tensors(loss: &Tensor, variables: &[Tensor]) -> Result<Vec<Option<Tensor>>> {
+    #[cfg(feature = "cuda")]
+    if let Some(found) = tape::backward::<Tensor>(loss, |input| variables.iter().any(|own| own.id() == input.id()))? {
+        let find = |variable: &Tensor| found.iter().find(|(id, _)| *id == variable.id()).map(|(_, own)| own.clone());
+        return Ok(variables.iter().map(find).collect());
+    }
+    let store = loss.backward()?;
+    Ok(variables.iter().map(|variable| store.get(variable).cloned()).collect())
 }

@@ -75,20 +75,21 @@ pub(crate) fn assign(tensor: &Tensor, source: &Tensor) -> candle_core::Result<()
 }
 
 /// All the tensors' values as one vector, without a gradient.
-pub(crate) fn flatten<'a>(tensors: impl IntoIterator<Item = &'a Tensor>) -> candle_core::Result<Tensor> {
+pub(crate) fn flatten(tensors: &[Tensor]) -> candle_core::Result<Tensor> {
     Tensor::cat(
-        &tensors.into_iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?,
+        &tensors.iter().map(|tensor| tensor.detach().flatten_all()).collect::<candle_core::Result<Vec<_>>>()?,
         0,
     )
 }
 
-/// The reverse of [`flatten`], in place.
-pub(crate) fn scatter<'a>(whole: &Tensor, tensors: impl IntoIterator<Item = &'a Tensor>) -> candle_core::Result<()> {
+/// Cuts a vector into views with the shapes of `tensors`.
+pub(crate) fn split(whole: &Tensor, tensors: &[Tensor]) -> candle_core::Result<Vec<Tensor>> {
     let mut end = 0;
-    tensors.into_iter().try_for_each(|tensor| {
+    let part = |tensor: &Tensor| {
         end += tensor.elem_count();
-        assign(tensor, &whole.narrow(0, end - tensor.elem_count(), tensor.elem_count())?)
-    })
+        whole.narrow(0, end - tensor.elem_count(), tensor.elem_count())?.reshape(tensor.shape())
+    };
+    tensors.iter().map(part).collect()
 }
 
 /// Reads a tensor's values back from its device, in row-major order.

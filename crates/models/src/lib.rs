@@ -3,8 +3,12 @@
 mod backend;
 mod capture;
 mod context;
+#[cfg(feature = "cuda")]
+mod cuda;
 pub mod distribution;
 mod error;
+#[doc(hidden)]
+pub mod formula;
 mod gradient;
 mod host;
 mod init;

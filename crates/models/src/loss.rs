@@ -1,13 +1,14 @@
 //! Losses and reductions that the algorithms share.
 //!
-//! Each is written in plain tensor operations, and again as a single node for the fused backend,
+//! Each is written as a formula for any device, and again as a single node for the fused backend,
 //! where the many small operations would cost more than a small network does. Tests compare the two.
 //! Shapes must match exactly: nothing broadcasts, so a `[rows, 1]` never meets a `[rows]` unnoticed.
 
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 use tallow_kernels::elementwise;
 
 use crate::distribution::Choices;
+use crate::formula::{Term, by_row, each, mean};
 use crate::host::{same_shape, view};
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
@@ -28,7 +29,7 @@ fn fused_mean(input: &Tensor, term: impl Fn(usize) -> (f32, f32)) -> Result<Tens
 pub fn weighted_mean(value: &Tensor, weight: &Tensor, backend: &Backend) -> Result<Tensor> {
     same_shape(&[value, weight])?;
     if !backend.is_fused() {
-        return Ok((value * weight.detach())?.mean_all()?);
+        return Ok(mean(&each([value, &weight.detach()], |[value, weight]| value * weight)?)?);
     }
     let (values, weights) = (view::<f32>(value)?, view::<f32>(weight)?);
     let (values, weights) = (&*values, &*weights);
@@ -42,21 +43,20 @@ pub fn squared_error(
     weight: Option<&Tensor>,
     backend: &Backend,
 ) -> Result<Tensor> {
-    let plain = |error: Tensor| error.sqr();
-    regression(prediction, target, weight, backend, plain, |error| (error * error, 2.0 * error))
+    regression(prediction, target, weight, backend, |error| error.square(), |error| (error * error, 2.0 * error))
 }
 
 /// As [`squared_error`], with ½δ² up to |δ| = 1 and |δ| − ½ beyond.
 pub fn huber(prediction: &Tensor, target: &Tensor, weight: Option<&Tensor>, backend: &Backend) -> Result<Tensor> {
-    regression(prediction, target, weight, backend, huber_terms, |error| {
+    regression(prediction, target, weight, backend, huber_term, |error| {
         let slope = error.clamp(-1.0, 1.0);
         (slope * (error - 0.5 * slope), slope)
     })
 }
 
-fn huber_terms(error: Tensor) -> candle_core::Result<Tensor> {
-    let slope = error.detach().clamp(-1.0, 1.0)?;
-    &slope * (error - (&slope * 0.5)?)?
+fn huber_term(error: Term<'_>) -> Term<'_> {
+    let slope = error.clamp(-1.0, 1.0).fixed();
+    slope * (error - slope * 0.5)
 }
 
 /// mean(weight · Σᵢ meanⱼ |τᵢ − 1(yⱼ < θᵢ)|·huber(yⱼ − θᵢ)), which moves each θᵢ to the quantile τᵢ of its row's yⱼ.
@@ -75,9 +75,10 @@ pub fn quantile_huber(
     tallow_core::check::length("weight", weight.elem_count(), rows)?;
     if !backend.is_fused() {
         let errors = prediction.unsqueeze(1)?.broadcast_sub(&target.detach().unsqueeze(2)?)?;
-        let shares = errors.detach().gt(0.0)?.to_dtype(DType::F32)?.broadcast_sub(&fractions.detach())?.abs()?;
-        let sums = (huber_terms(errors)? * shares)?.flatten_from(1)?.sum_keepdim(1)?;
-        return weighted_mean(&(sums / count as f64)?, weight, backend);
+        let sums = by_row(count, [&errors, &fractions.detach()], |[error, fraction]| {
+            (huber_term(error) * error.at_most(0.0).choose(fraction, 1.0 - fraction)).sum()
+        })?;
+        return weighted_mean(&sums.reshape((rows, count))?.mean_keepdim(1)?, weight, backend);
     }
     let (predictions, targets, fractions) = (view::<f32>(prediction)?, view::<f32>(target)?, view::<f32>(fractions)?);
     let (mut slopes, mut losses, mut total) = (vec![0.0; rows * count], vec![0.0; count], 0.0);
@@ -99,13 +100,13 @@ fn regression(
     target: &Tensor,
     weight: Option<&Tensor>,
     backend: &Backend,
-    plain: impl Fn(Tensor) -> candle_core::Result<Tensor>,
+    formula: fn(Term<'_>) -> Term<'_>,
     fused: impl Fn(f32) -> (f32, f32),
 ) -> Result<Tensor> {
     same_shape(&[prediction, target, weight.unwrap_or(target)])?;
     if !backend.is_fused() {
-        let terms = plain((prediction - target.detach())?)?;
-        return weight.map_or_else(|| Ok(terms.mean_all()?), |weight| weighted_mean(&terms, weight, backend));
+        let terms = each([prediction, &target.detach()], |[prediction, target]| formula(prediction - target))?;
+        return weight.map_or_else(|| Ok(mean(&terms)?), |weight| weighted_mean(&terms, weight, backend));
     }
     let (predictions, targets, weights) =
         (view::<f32>(prediction)?, view::<f32>(target)?, weight.map(view::<f32>).transpose()?);
@@ -129,10 +130,11 @@ pub fn clipped_surrogate(
 ) -> Result<Tensor> {
     same_shape(&[log_prob, old_log_prob, advantage, epsilon])?;
     if !backend.is_fused() {
-        let (ratio, advantage) = ((log_prob - old_log_prob.detach())?.exp()?, advantage.detach());
-        let (low, high) = ((1.0 - epsilon.detach())?, (epsilon.detach() + 1.0)?);
-        let (free, clipped) = ((&ratio * &advantage)?, (ratio.detach().clamp(&low, &high)? * &advantage)?);
-        return Ok(free.le(&clipped)?.where_cond(&free, &clipped)?.mean_all()?);
+        let operands = [log_prob, &old_log_prob.detach(), &advantage.detach(), &epsilon.detach()];
+        return Ok(mean(&each(operands, |[new, old, advantage, epsilon]| {
+            let ratio = (new - old).exp();
+            (ratio * advantage).min(ratio.clamp(1.0 - epsilon, 1.0 + epsilon).fixed() * advantage)
+        })?)?);
     }
     let (new, old) = (view::<f32>(log_prob)?, view::<f32>(old_log_prob)?);
     let (advantages, epsilons) = (view::<f32>(advantage)?, view::<f32>(epsilon)?);
@@ -150,15 +152,10 @@ pub fn clipped_surrogate(
 pub fn sum_of_means<const N: usize>(terms: [(f64, &Tensor); N], backend: &Backend) -> Result<Tensor> {
     const { assert!(N <= 3, "a node in candle's graph has at most three inputs") };
     if !backend.is_fused() {
-        let zero = Tensor::zeros((), DType::F32, backend.device())?;
-        // candle panics in the backward pass of a product with exactly 0, so such terms are scaled by a tensor.
-        let term = |coefficient, tensor: &Tensor| match coefficient {
-            0.0 => tensor.mean_all()? * &zero,
-            _ => tensor.mean_all()? * coefficient,
-        };
-        return terms
-            .into_iter()
-            .try_fold(zero.clone(), |sum, (coefficient, tensor)| Ok((sum + term(coefficient, tensor)?)?));
+        let means = terms.iter().map(|(_, tensor)| mean(tensor)).collect::<candle_core::Result<Vec<_>>>()?;
+        return Ok(each::<N>(std::array::from_fn(|at| &means[at]), |means| {
+            (1..N).fold(means[0] * terms[0].0, |sum, at| sum + means[at] * terms[at].0)
+        })?);
     }
     let shares = terms.map(|(coefficient, tensor)| coefficient / tensor.elem_count() as f64);
     let mut total = 0.0;
@@ -182,7 +179,9 @@ pub fn soft_minimum(
     same_shape(&[first, second, log_prob])?;
     tallow_core::check::length("alpha", alpha.elem_count(), 1)?;
     if !backend.is_fused() {
-        return Ok((second.lt(first)?.where_cond(second, first)? - log_prob.broadcast_mul(&alpha.detach())?)?);
+        return Ok(each([first, second, log_prob, &alpha.detach()], |[first, second, log_prob, alpha]| {
+            first.min(second) - alpha * log_prob
+        })?);
     }
     let (firsts, seconds, alpha) = (view::<f32>(first)?, view::<f32>(second)?, view::<f32>(alpha)?[0]);
     let pairs = || firsts.iter().zip(&*seconds);
@@ -202,4 +201,24 @@ pub fn soft_minimum(
 /// From each row of `values`, the column that `index` (`u32`, `[rows, 1]`) names. The result is `[rows, 1]`.
 pub fn select(values: &Tensor, index: &Tensor, backend: &Backend) -> Result<Tensor> {
     Choices::new(&[values.dims2()?.1], backend)?.select(values, index)
+}
+
+/// `reward` + `discount`·`next_value`, without a gradient. The first two are columns, and each of the third's gives a target.
+pub fn bootstrap(reward: &Tensor, discount: &Tensor, next_value: &Tensor) -> Result<Tensor> {
+    let (width, next_value) = (next_value.dims2()?.1, next_value.detach());
+    if !reward.device().is_cpu() || width > 1 {
+        return Ok(by_row(width, [reward, discount, &next_value], |[reward, discount, next]| {
+            reward + discount * next
+        })?);
+    }
+    Ok((reward + (discount * next_value)?)?)
+}
+
+/// `target` − `prediction`, without a gradient.
+pub fn shortfall(prediction: &Tensor, target: &Tensor) -> Result<Tensor> {
+    let (prediction, target) = (prediction.detach(), target.detach());
+    if target.device().is_cpu() {
+        return Ok((target - prediction)?);
+    }
+    Ok(each([&target, &prediction], |[target, prediction]| target - prediction)?)
 }

@@ -50,7 +50,7 @@ where
         [a, b, c] => a.apply_op3(b, c, op),
         _ => bail!("candle's custom operations take one to three inputs"),
     };
-    result.inspect(|result| tape::note(result, record))
+    result.inspect(|result| tape::note::<Vec<f32>>(result, record))
 }
 
 /// A [`node`] with several matrices as its `outputs`. `backward` gets their gradients one after another.
@@ -85,12 +85,12 @@ where
     outputs.into_iter().map(branch).collect()
 }
 
-impl<F: Backward<N>, const N: usize> Record for Node<F, N> {
+impl<F: Backward<N>, const N: usize> Record<Vec<f32>> for Node<F, N> {
     fn inputs(&self) -> &[Tensor] {
         &self.inputs
     }
 
-    fn backward(&self, gradient: &[f32]) -> Result<Gradients> {
+    fn backward(&self, gradient: &Vec<f32>, _: [bool; 3]) -> Result<Gradients<Vec<f32>>> {
         let mut found = (self.backward)(self.inputs.each_ref(), gradient)?.into_iter();
         Ok(std::array::from_fn(|_| found.next().flatten()))
     }
@@ -104,8 +104,8 @@ impl<F: Backward<N>, const N: usize> Op<F, N> {
 
     fn gradients(&self, gradient: &Tensor) -> Result<[Option<Tensor>; 3]> {
         let mut tensors = [None, None, None];
-        for ((tensor, values), input) in tensors.iter_mut().zip(self.0.backward(&view(gradient)?)?).zip(&self.0.inputs)
-        {
+        let found = (self.0.backward)(self.0.inputs.each_ref(), &view(gradient)?)?;
+        for ((tensor, values), input) in tensors.iter_mut().zip(found).zip(&self.0.inputs) {
             let values = values.filter(|_| input.track_op());
             *tensor = values.map(|values| Tensor::from_vec(values, input.shape(), &Device::Cpu)).transpose()?;
         }

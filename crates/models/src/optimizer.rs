@@ -2,15 +2,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use candle_core::Tensor;
-use candle_core::backprop::GradStore;
 use tallow_core::{Archive, Error, Persist};
 use tallow_kernels::Buffer;
 use tallow_kernels::optim::{AdaptiveStep, sum_of_squares};
 
 use crate::capture::{Normal, feed};
 use crate::gradient::{self, Slot};
-use crate::host::{assign, flatten, modify, scatter, view};
-use crate::{Backend, Result, Trainable, persist_tensor};
+use crate::host::{modify, split, view};
+use crate::{Backend, Result, Trainable, formula, persist_tensor};
 
 const BETA1: f64 = 0.9;
 const BETA2: f64 = 0.999;
@@ -161,16 +160,6 @@ impl Optimizer {
         &self.moments
     }
 
-    /// Cuts a vector over all variables into views with their shapes.
-    fn split(&self, whole: &Tensor) -> Result<Vec<Tensor>> {
-        let mut end = 0;
-        let part = |variable: &Tensor| {
-            end += variable.elem_count();
-            Ok(whole.narrow(0, end - variable.elem_count(), variable.elem_count())?.reshape(variable.shape())?)
-        };
-        self.variables.iter().map(part).collect()
-    }
-
     /// Takes one step down `loss`, on which every variable must depend.
     ///
     /// On the fused backend a NaN or infinity in the loss, a gradient or a weight is an error. Other
@@ -186,7 +175,7 @@ impl Optimizer {
         if self.backend.is_fused() {
             self.step_fused(loss, learning_rate)
         } else {
-            self.step_plain(&loss.backward()?, learning_rate)
+            self.step_plain(loss, learning_rate)
         }
     }
 
@@ -218,31 +207,32 @@ impl Optimizer {
     }
 
     /// Works on all gradients as one vector, so that a device sees few launches.
-    fn step_plain(&self, store: &GradStore, learning_rate: f64) -> Result<()> {
-        let gradient_of = |variable: &Tensor| match store.get(variable) {
-            Some(gradient) => Ok(gradient.clone()),
+    fn step_plain(&self, loss: &Tensor, learning_rate: f64) -> Result<()> {
+        let or_zero = |(gradient, variable): (Option<Tensor>, &Tensor)| match gradient {
+            Some(gradient) => Ok(gradient),
             None if self.parts.iter().any(|part| part.is_statistic(variable)) => Ok(variable.zeros_like()?),
             None => Err(no_gradient(variable)),
         };
-        let mut gradient = flatten(&self.variables.iter().map(gradient_of).collect::<Result<Vec<_>>>()?)?;
-        if self.max_grad_norm.is_finite() {
-            let norm = gradient.sqr()?.sum_all()?.sqrt()?;
-            gradient = gradient
-                .broadcast_div(&norm.affine(1.0 / self.max_grad_norm, 1e-6 / self.max_grad_norm)?.maximum(1.0)?)?;
-        }
+        let gradients = gradient::tensors(loss, &self.variables)?.into_iter().zip(&self.variables).map(or_zero);
+        let gradients = gradients.collect::<Result<Vec<_>>>()?;
         // Only the step size and the outer ε change from step to step.
-        let (fixed, [means, squares]) = (self.clock.rule.coefficients(0.0, 1), &self.moments);
-        let clock = self.clock.clone();
+        let (fixed, clock) = (self.clock.rule.coefficients(0.0, 1), self.clock.clone());
         let count_step = move |learning_rate, _: Normal<'_>| {
             let step = clock.tick(learning_rate);
             vec![step.step_size as f32, step.outer_epsilon as f32]
         };
         let changing = feed((2, 1).into(), self.backend.device(), learning_rate, &mut || f32::NAN, count_step)?;
-        assign(means, &((means * fixed.mean_decay)? + (&gradient * (1.0 - fixed.mean_decay))?)?)?;
-        assign(squares, &((squares * fixed.square_decay)? + (gradient.sqr()? * (1.0 - fixed.square_decay))?)?)?;
-        let scale = (squares + fixed.inner_epsilon)?.sqrt()?.broadcast_add(&changing.get(1)?)?;
-        let weights = (flatten(&self.variables)? - (means.broadcast_mul(&changing.get(0)?)? / scale)?)?;
-        Ok(scatter(&weights, &self.variables)?)
+        let limit = self.max_grad_norm.is_finite().then_some(self.max_grad_norm);
+        let total = if limit.is_some() { formula::sum_of_squares(&gradients)? } else { changing.get(0)? };
+        let (means, squares) = self.moments.split_at(1);
+        let operands =
+            [&self.variables, means, squares, &gradients, &[changing.get(0)?], &[changing.get(1)?], &[total]];
+        Ok(formula::overwrite(operands, |[weight, mean, square, gradient, step_size, outer_epsilon, total]| {
+            let gradient = limit.map_or(gradient, |limit| gradient / ((total.sqrt() + 1e-6) / limit).max(1.0));
+            let mean = mean * fixed.mean_decay + gradient * (1.0 - fixed.mean_decay);
+            let square = square * fixed.square_decay + gradient.square() * (1.0 - fixed.square_decay);
+            [weight - mean * step_size / ((square + fixed.inner_epsilon).sqrt() + outer_epsilon), mean, square]
+        })?)
     }
 }
 
@@ -269,7 +259,9 @@ impl Persist for Optimizer {
         let mut steps = self.steps();
         archive.value("optimizer steps", &mut steps)?;
         self.clock.steps.store(steps, Ordering::Relaxed);
-        for mut tensors in [&self.variables[..], &self.split(&self.moments[0])?, &self.split(&self.moments[1])?] {
+        let [means, squares] = self.moments.each_ref().map(|whole| split(whole, &self.variables));
+        let (means, squares) = (means.map_err(crate::Error::from)?, squares.map_err(crate::Error::from)?);
+        for mut tensors in [&self.variables[..], &means, &squares] {
             for part in &self.parts {
                 let (own, rest) = tensors.split_at(part.variables().len());
                 match part {

@@ -1,10 +1,11 @@
-//! A backward pass through Tallow's own nodes alone, on plain vectors.
+//! A backward pass through Tallow's own nodes alone: on plain vectors, or on a GPU with no launch but theirs.
 //!
 //! candle's pass makes three tensors for each edge, which costs more than a small network does. So each
 //! [`node`](crate::node::node) is also noted here, and a graph that holds nothing else never goes through candle.
 
 use std::cell::RefCell;
 use std::sync::{Arc, Weak};
+use std::thread::LocalKey;
 
 use candle_core::{Result, Tensor, TensorId};
 
@@ -12,25 +13,53 @@ use candle_core::{Result, Tensor, TensorId};
 const MAX_NOTES: usize = 128;
 
 /// The gradient of each of a node's inputs, or `None` for one that needs none.
-pub type Gradients = [Option<Vec<f32>>; 3];
+pub type Gradients<G> = [Option<G>; 3];
 
 /// Some gradients, each with its tensor.
-type ByTensor = Vec<(TensorId, Vec<f32>)>;
+pub type ByTensor<G> = Vec<(TensorId, G)>;
+
+/// Each node's result and record, in the order in which they were made.
+pub type Notes<G> = RefCell<Vec<(TensorId, Weak<dyn Record<G>>)>>;
+
+type Path<G> = Vec<(TensorId, Arc<dyn Record<G>>)>;
+
+/// How one kind of node holds a gradient.
+pub trait Gradient: Sized + 'static {
+    fn notes() -> &'static LocalKey<Notes<Self>>;
+
+    fn ones_like(loss: &Tensor) -> Result<Self>;
+
+    fn add_in(&mut self, more: Self) -> Result<()>;
+}
+
+impl Gradient for Vec<f32> {
+    fn notes() -> &'static LocalKey<Notes<Self>> {
+        thread_local! {
+            static NOTES: Notes<Vec<f32>> = RefCell::default();
+        }
+        &NOTES
+    }
+
+    fn ones_like(loss: &Tensor) -> Result<Self> {
+        Ok(vec![1.0; loss.elem_count()])
+    }
+
+    fn add_in(&mut self, more: Self) -> Result<()> {
+        self.iter_mut().zip(more).for_each(|(sum, more)| *sum += more);
+        Ok(())
+    }
+}
 
 /// What the backward pass needs of a node.
-pub trait Record: Send + Sync {
+pub trait Record<G>: Send + Sync {
     fn inputs(&self) -> &[Tensor];
 
-    fn backward(&self, gradient: &[f32]) -> Result<Gradients>;
+    /// It may leave out the gradients that are not `wanted`.
+    fn backward(&self, gradient: &G, wanted: [bool; 3]) -> Result<Gradients<G>>;
 }
 
-thread_local! {
-    /// Each node's result and record, in the order in which they were made.
-    static NOTES: RefCell<Vec<(TensorId, Weak<dyn Record>)>> = RefCell::default();
-}
-
-pub fn note(result: &Tensor, record: Weak<dyn Record>) {
-    NOTES.with_borrow_mut(|notes| {
+pub fn note<G: Gradient>(result: &Tensor, record: Weak<dyn Record<G>>) {
+    G::notes().with_borrow_mut(|notes| {
         // Graphs are mostly dropped soon after they are made.
         while notes.pop_if(|(_, record)| record.strong_count() == 0).is_some() {}
         if notes.len() == MAX_NOTES {
@@ -41,10 +70,10 @@ pub fn note(result: &Tensor, record: Weak<dyn Record>) {
 }
 
 /// The nodes that `loss` depends on, latest first, if those are all of its graph.
-fn path(loss: &Tensor) -> Option<Vec<(TensorId, Arc<dyn Record>)>> {
+fn path<G: Gradient>(loss: &Tensor) -> Option<Path<G>> {
     let (mut missing, mut path) = (Vec::with_capacity(8), Vec::with_capacity(16));
     missing.push(loss.id());
-    NOTES.with_borrow(|notes| {
+    G::notes().with_borrow(|notes| {
         for (id, record) in notes.iter().rev() {
             if missing.contains(id) {
                 let record = record.upgrade()?;
@@ -61,17 +90,19 @@ fn path(loss: &Tensor) -> Option<Vec<(TensorId, Arc<dyn Record>)>> {
     })
 }
 
-/// The gradient of `loss` for each variable that a node gives one, or `None` if candle must find them.
-pub fn backward(loss: &Tensor) -> Result<Option<ByTensor>> {
-    let Some(path) = path(loss) else { return Ok(None) };
+/// The gradient of `loss` for each variable that is trained and gets one from a node, or `None` if candle must find them.
+pub fn backward<G: Gradient>(loss: &Tensor, is_trained: impl Fn(&Tensor) -> bool) -> Result<Option<ByTensor<G>>> {
+    let Some(path) = path::<G>(loss) else { return Ok(None) };
+    let is_wanted = |input: &Tensor| if input.is_variable() { is_trained(input) } else { input.track_op() };
     let mut pending = Vec::with_capacity(8);
-    pending.push((loss.id(), vec![1.0; loss.elem_count()]));
+    pending.push((loss.id(), G::ones_like(loss)?));
     for (id, record) in path {
         let Some(place) = pending.iter().position(|(own, _)| *own == id) else { continue };
-        let gradients = record.backward(&pending.swap_remove(place).1)?;
-        for (input, gradient) in record.inputs().iter().zip(gradients).filter(|(input, _)| input.track_op()) {
+        let wanted = [0, 1, 2].map(|at| record.inputs().get(at).is_some_and(is_wanted));
+        let gradients = record.backward(&pending.swap_remove(place).1, wanted)?;
+        for (input, gradient) in record.inputs().iter().zip(gradients).filter(|(input, _)| is_wanted(input)) {
             match (pending.iter_mut().find(|(own, _)| *own == input.id()), gradient) {
-                (Some((_, sum)), Some(more)) => sum.iter_mut().zip(more).for_each(|(sum, more)| *sum += more),
+                (Some((_, sum)), Some(more)) => sum.add_in(more)?,
                 (None, Some(first)) => pending.push((input.id(), first)),
                 (_, None) => {}
             }

@@ -3,6 +3,7 @@ use serde::{Deserialize, Serialize};
 use tallow_core::{Auto, Error, Result, check};
 use tallow_envs::Copies;
 use tallow_models::candle_core::Device;
+use tallow_models::candle_core::utils::{cuda_is_available, metal_is_available};
 use tallow_models::{Backend, Pool};
 
 /// What a run executes on.
@@ -31,7 +32,7 @@ impl Default for LaunchSettings {
             n_envs: 1,
             threads: Auto::Auto,
             device: DeviceKind::Cpu,
-            cuda_graphs: false,
+            cuda_graphs: true,
             env_copies: Copies::Auto,
             env_seed: Auto::Auto,
             adapt_env: true,
@@ -45,12 +46,7 @@ impl LaunchSettings {
 
     /// Opens the device.
     pub fn backend(&self) -> Result<Backend> {
-        #[cfg(feature = "cuda")]
-        if self.cuda_graphs && self.device == DeviceKind::Cuda {
-            return Backend::cuda_graphs(0)
-                .map_err(|cause| Error::other(format!("cannot open the cuda device: {cause}")));
-        }
-        self.device.backend()
+        self.device.open(self.cuda_graphs)
     }
 
     /// The number of threads, for a run that has these `cores` or else all.
@@ -76,14 +72,18 @@ pub enum DeviceKind {
 impl DeviceKind {
     /// Opens the device. One that is missing is an error, never a fall-back to the CPU.
     pub fn backend(self) -> Result<Backend> {
-        let (name, is_compiled, open): (_, _, fn(usize) -> _) = match self {
+        self.open(LaunchSettings::default().cuda_graphs)
+    }
+
+    fn open(self, graphs: bool) -> Result<Backend> {
+        let (name, is_compiled, opened) = match self {
             Self::Cpu => return Ok(Backend::cpu()),
-            Self::Cuda => ("cuda", tallow_models::candle_core::utils::cuda_is_available(), Device::new_cuda),
-            Self::Metal => ("metal", tallow_models::candle_core::utils::metal_is_available(), Device::new_metal),
+            Self::Cuda => ("cuda", cuda_is_available(), Backend::cuda(0, graphs)),
+            Self::Metal => ("metal", metal_is_available(), Device::new_metal(0).map(Backend::new).map_err(Into::into)),
         };
         if !is_compiled {
             return Err(Error::Setting(format!("this build has no {name} support; build it with `--features {name}`")));
         }
-        open(0).map(Backend::new).map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
+        opened.map_err(|cause| Error::other(format!("cannot open the {name} device: {cause}")))
     }
 }

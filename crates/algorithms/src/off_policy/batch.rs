@@ -1,4 +1,5 @@
 use tallow_core::{Obs, Policy};
+use tallow_models::loss::bootstrap;
 use tallow_models::{Result, Tensor};
 
 use crate::player::{Player, for_losses};
@@ -30,10 +31,7 @@ tallow_models::inputs!(Batch { obs, action, reward, discount, next_obs, weight, 
 impl Batch {
     /// `reward + discount · next_value`, through which no gradient flows. Each column of `next_value` gives one target.
     pub fn target(&self, next_value: &Tensor) -> Result<Tensor> {
-        if next_value.dims2()?.1 > 1 {
-            return Ok(next_value.detach().broadcast_mul(&self.discount)?.broadcast_add(&self.reward)?);
-        }
-        Ok((&self.reward + (&self.discount * next_value.detach())?)?)
+        bootstrap(&self.reward, &self.discount, next_value)
     }
 
     /// Sampled transitions, on the device. A state in which no action is legal has no value, however it was reached.

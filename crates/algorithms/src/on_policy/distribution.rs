@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use tallow_models::candle_core::DType;
 use tallow_models::distribution::{Categorical, Choices, Gaussian, softplus};
-use tallow_models::{Backend, Factor, Head, Result, Tensor, Var};
+use tallow_models::{Backend, Factor, Head, Result, Tensor, Var, formula};
 
 /// How a head's outputs become a [`Distribution`].
 pub(crate) struct Family {
@@ -31,7 +31,7 @@ enum Part {
 }
 
 fn columns(matrix: &Tensor, range: &Range<usize>) -> Result<Tensor> {
-    Ok(matrix.narrow(1, range.start, range.len())?)
+    Ok(formula::columns(matrix, range.clone())?)
 }
 
 impl Family {

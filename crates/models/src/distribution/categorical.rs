@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 use tallow_core::{Error, Rng, check};
 use tallow_kernels::elementwise::{self, groups};
 use tallow_policy::{Factor, argmax};
 
+use crate::formula::{by_row, columns, compute, each};
 use crate::host::{same_shape, view};
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
@@ -51,7 +52,10 @@ impl Choices {
     pub fn select(&self, values: &Tensor, action: &Tensor) -> Result<Tensor> {
         let (Layout { sizes, backend, .. }, rows) = (&*self.0, self.rows(values)?);
         if !backend.is_fused() {
-            return Ok(self.gather(values, &self.columns(action)?)?);
+            let &[size] = &sizes[..] else { return Ok(self.gather(values, &self.columns(action)?)?) };
+            return Ok(by_row(size, [values, action], |[value, index]| {
+                value.column().equals(index).choose(value, 0.0).sum()
+            })?);
         }
         let indices = view::<u32>(action)?;
         if indices.len() != rows * sizes.len()
@@ -96,7 +100,13 @@ impl Choices {
         let (Layout { sizes, backend, .. }, rows) = (&*self.0, self.rows(values)?);
         let values = masked(&values.detach(), mask)?;
         if !backend.is_fused() {
-            return self.by_group(&values, |groups| groups.argmax_keepdim(2));
+            return self.by_group(&values, |size, groups| {
+                let last = size as f64 - 1.0;
+                let first = compute(DType::U32, size, [groups], |[value]| {
+                    last - value.equals(value.highest()).choose(last - value.column(), 0.0).highest()
+                });
+                first?.reshape((rows, groups.dim(1)? / size))
+            });
         }
         let best = groups(&mut view(&values)?.to_vec(), sizes).map(|group| argmax(group) as u32).collect();
         Ok(Tensor::from_vec(best, (rows, sizes.len()), backend.device())?)
@@ -117,9 +127,11 @@ impl Choices {
                 Ok([Some(result)])
             })?
         } else {
-            self.by_group(&logits, |logits| {
-                let shifted = logits.broadcast_sub(&logits.detach().max_keepdim(2)?)?;
-                shifted.broadcast_sub(&shifted.exp()?.sum_keepdim(2)?.log()?)
+            self.by_group(&logits, |size, logits| {
+                by_row(size, [logits], |[logit]| {
+                    let shifted = logit - logit.highest();
+                    shifted - shifted.exp().sum().ln()
+                })
             })?
         };
         Ok(Categorical { log_probs, choices: self.clone() })
@@ -130,13 +142,17 @@ impl Choices {
         Ok(check::length("a row of values", width, self.width()).map(|()| rows)?)
     }
 
-    /// Applies `work` to each run of equal groups, as `[rows, groups, size]`, and joins the results' rows.
-    fn by_group(&self, values: &Tensor, work: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> Result<Tensor> {
-        let (rows, mut end) = (values.dim(0)?, 0);
+    /// Applies `work` to the size and the columns of each run of equal groups, and joins the results' rows.
+    fn by_group(
+        &self,
+        values: &Tensor,
+        work: impl Fn(usize, &Tensor) -> candle_core::Result<Tensor>,
+    ) -> Result<Tensor> {
+        let mut end = 0;
         let run = |equal: &[usize]| {
             let width = equal.len() * equal[0];
             end += width;
-            work(&values.narrow(1, end - width, width)?.reshape((rows, equal.len(), equal[0]))?)?.flatten_from(1)
+            work(equal[0], &columns(values, end - width..end)?)
         };
         Ok(Tensor::cat(
             &self.sizes().chunk_by(|first, second| first == second).map(run).collect::<Result<Vec<_>, _>>()?,
@@ -181,7 +197,9 @@ impl Categorical {
     pub fn expectation(&self, values: &Tensor) -> Result<Tensor> {
         same_shape(&[&self.log_probs, values])?;
         if !self.choices.0.backend.is_fused() {
-            return Ok((self.log_probs.exp()? * values)?.sum_keepdim(1)?);
+            return Ok(by_row(values.dim(1)?, [&self.log_probs, values], |[log_prob, value]| {
+                (log_prob.exp() * value).sum()
+            })?);
         }
         let ((rows, width), mut probs) = (values.dims2()?, view(&self.log_probs)?.to_vec());
         elementwise::exp(&mut probs);
@@ -194,7 +212,7 @@ impl Categorical {
     pub fn entropy(&self) -> Result<Tensor> {
         let negative = self.expectation(&self.log_probs)?;
         if !self.choices.0.backend.is_fused() {
-            return Ok(negative.neg()?);
+            return Ok(each([&negative], |[value]| -value)?);
         }
         let values: Vec<f32> = view::<f32>(&negative)?.iter().map(|value| -value).collect();
         let slopes = vec![-1.0; values.len()];

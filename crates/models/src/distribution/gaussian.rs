@@ -7,6 +7,7 @@ use tallow_core::Error;
 use tallow_kernels::elementwise;
 use tallow_policy::Factor;
 
+use crate::formula::{Term, by_row, columns, each};
 use crate::host::{same_shape, view};
 use crate::node::{linearized, node};
 use crate::{Backend, Result};
@@ -19,8 +20,17 @@ fn ln_root_two_pi() -> f64 {
 
 /// ln(1 + eˣ), without overflow.
 pub fn softplus(x: &Tensor) -> Result<Tensor> {
-    let shift = x.detach().relu()?;
-    Ok((((x - &shift)?.exp()? + shift.neg()?.exp()?)?.log()? + shift)?)
+    Ok(each([x], |[x]| softplus_of(x))?)
+}
+
+fn softplus_of(x: Term<'_>) -> Term<'_> {
+    let shift = x.max(0.0).fixed();
+    ((x - shift).exp() + (-shift).exp()).ln() + shift
+}
+
+/// The log-density of a value that is `score` standard deviations from its mean.
+fn log_density<'a>(score: Term<'a>, log_std: Term<'a>) -> Term<'a> {
+    score.square() * -0.5 - ln_root_two_pi() - log_std
 }
 
 /// Independent normal distributions over each row's continuous action.
@@ -45,8 +55,11 @@ impl Gaussian {
     pub fn log_prob(&self, action: &Tensor) -> Result<Tensor> {
         same_shape(&[&self.mean, action])?;
         if !self.backend.is_fused() {
-            let score = (action.detach() - &self.mean)?.broadcast_div(&self.log_std.exp()?)?;
-            return Ok(score.sqr()?.affine(-0.5, -ln_root_two_pi())?.broadcast_sub(&self.log_std)?.sum_keepdim(1)?);
+            return Ok(by_row(
+                action.dim(1)?,
+                [&action.detach(), &self.mean, &self.log_std],
+                |[action, mean, log_std]| log_density((action - mean) / log_std.exp(), log_std).sum(),
+            )?);
         }
         let ((rows, width), log_stds) = (action.dims2()?, view::<f32>(&self.log_std)?.to_vec());
         let mut precisions: Vec<f32> = log_stds.iter().map(|log_std| -log_std).collect();
@@ -117,12 +130,17 @@ impl SquashedSample {
         if backend.is_fused() {
             return Self::fused(parameters, &view(noise)?, width);
         }
-        let log_std = parameters.narrow(1, width, width)?.clamp(LOG_STD_RANGE.0, LOG_STD_RANGE.1)?;
-        let raw = (parameters.narrow(1, 0, width)? + (log_std.exp()? * noise)?)?;
-        // ln(1 − tanh² u) = 2·(ln 2 − u − softplus(−2u)), which does not cancel to ln 0.
-        let log_slope = (softplus(&(&raw * -2.0)?)? + &raw)?.affine(-2.0, 2.0 * LN_2)?;
-        let log_density = ((noise.sqr()?.affine(-0.5, -ln_root_two_pi())? - log_std)? - log_slope)?;
-        Ok(Self { action: raw.tanh()?, log_prob: log_density.sum_keepdim(1)? })
+        fn drawn([mean, log_std, noise]: [Term<'_>; 3]) -> [Term<'_>; 2] {
+            let log_std = log_std.clamp(f64::from(LOG_STD_RANGE.0), f64::from(LOG_STD_RANGE.1));
+            [mean + log_std.exp() * noise, log_density(noise, log_std)]
+        }
+        let operands = [&columns(parameters, 0..width)?, &columns(parameters, width..2 * width)?, noise];
+        let log_prob = by_row(width, operands, |operands| {
+            let [raw, log_density] = drawn(operands);
+            // ln(1 − tanh² u) = 2·(ln 2 − u − softplus(−2u)), which does not cancel to ln 0.
+            (log_density - (LN_2 - raw - softplus_of(raw * -2.0)) * 2.0).sum()
+        })?;
+        Ok(Self { action: each(operands, |operands| drawn(operands)[0].tanh())?, log_prob })
     }
 
     /// Draws an action from one row of parameters.

@@ -1,6 +1,5 @@
 //! A network behind a policy.
 
-use candle_core::Tensor;
 use tallow_core::{Error, Obs, Result as CoreResult};
 use tallow_kernels::{Input, Mode, Tape};
 use tallow_policy::{Architecture, Frozen, Infer, Loader, Weights, as_input};
@@ -41,7 +40,7 @@ impl Live {
         }
         let input = match input {
             Input::Floats(floats) => backend.tensor(floats, shape)?,
-            Input::Bytes(bytes) => Tensor::from_slice(bytes, shape, backend.device())?,
+            Input::Bytes(bytes) => backend.pixels(bytes, shape)?,
         };
         let [output] = self.network.forward_detached(&input, None)?;
         self.output = values(&output)?;

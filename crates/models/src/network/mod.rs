@@ -20,8 +20,8 @@ use self::fused::Fused;
 pub use self::modules::Modules;
 use self::plain::Plain;
 use crate::capture::note_write;
-use crate::host::{flatten, modify, scatter, view};
-use crate::{Backend, Init, Result};
+use crate::host::{modify, view};
+use crate::{Backend, Init, Result, formula};
 
 /// An [`Architecture`] with weights. A clone is another handle to the same weights.
 #[derive(Clone)]
@@ -124,8 +124,8 @@ impl Network {
         }
         if !self.backend().is_fused() {
             self.variables().iter().for_each(|variable| note_write(variable));
-            let [own, other] = [self, source].map(|network| network.variables().iter().map(Var::as_tensor));
-            return Ok(scatter(&((flatten(own.clone())? * (1.0 - tau))? + (flatten(other)? * tau)?)?, own)?);
+            let [own, other] = [self, source].map(Self::variable_tensors);
+            return Ok(formula::overwrite([&own, &other], |[own, other]| [own * (1.0 - tau) + other * tau])?);
         }
         for (target, source) in self.variables().iter().zip(source.variables()) {
             let source = view(source)?;

@@ -7,14 +7,14 @@ use candle_core::{DType, Device, Shape, Tensor, TensorId, Var, bail};
 use candle_nn::VarBuilder;
 use candle_nn::var_builder::SimpleBackend;
 use tallow_core::Seed;
-use tallow_kernels::{Layout, Mode, PIXEL_SCALE};
+use tallow_kernels::{Layout, Mode};
 use tallow_policy::Architecture;
 
 use super::Modules;
 use super::modules::SharedModule;
-use super::plain_layers::Layers;
-use crate::Result;
+use super::plain_layers::{Layers, floats};
 use crate::init::draw;
+use crate::{Result, formula};
 
 pub struct Plain {
     /// Each extractor, with the columns that it reads.
@@ -42,7 +42,7 @@ impl Chain {
     fn forward(&self, input: &Tensor, mode: Mode) -> candle_core::Result<Tensor> {
         let output = match &self.body {
             Body::BuiltIn(layers) => layers.forward(input, mode)?,
-            Body::Custom(module) => module.forward(input)?,
+            Body::Custom(module) => module.forward(&floats(input)?)?,
         };
         let expected = [input.dim(0)?, self.outputs];
         if output.dims() != expected {
@@ -77,19 +77,15 @@ impl Plain {
 
     /// The outputs of the first `branches` branches.
     pub fn forward(&self, input: &Tensor, side: Option<&Tensor>, branches: usize, mode: Mode) -> Result<Vec<Tensor>> {
-        let mut features = if input.dtype() == DType::U8 {
-            (input.to_dtype(DType::F32)? * f64::from(PIXEL_SCALE))?
-        } else {
-            input.clone()
-        };
+        let mut features = input.clone();
         if !self.extractors.is_empty() {
-            features = self.extract(&features, mode)?;
+            features = self.extract(&floats(input)?, mode)?;
         }
         if let Some(trunk) = &self.trunk {
             features = trunk.forward(&features, mode)?;
         }
         if let Some(side) = side {
-            features = Tensor::cat(&[&features, side], 1)?;
+            features = formula::join(&floats(&features)?, side)?;
         }
         self.branches[..branches].iter().map(|branch| Ok(branch.forward(&features, mode)?)).collect()
     }

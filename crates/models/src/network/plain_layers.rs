@@ -1,11 +1,13 @@
-//! The built-in layers in candle's basic operations.
+//! The built-in layers for any device.
 
-use candle_core::{DType, Module, Result, Tensor, bail};
-use candle_nn::{Linear, VarBuilder};
-use tallow_kernels::{Activation, BatchNorm, Conv, Layer, LayerNorm, Layout, Mode};
+use candle_core::{DType, Result, Tensor};
+use candle_nn::VarBuilder;
+use tallow_kernels::{Activation, BatchNorm, Conv, Layer, LayerNorm, Layout, Mode, PIXEL_SCALE};
 
 use crate::capture::note_write;
-use crate::host::assign;
+#[cfg(feature = "cuda")]
+use crate::cuda;
+use crate::formula::{self, Term, by_row, each};
 
 /// Each layer, with its tensors in its own order.
 pub struct Layers(Vec<(Layer, Vec<Tensor>)>);
@@ -25,66 +27,87 @@ impl Layers {
     }
 }
 
+/// Pixels as floats within 0 and 1, and floats as they are.
+pub fn floats(input: &Tensor) -> Result<Tensor> {
+    if input.dtype() == DType::U8 { each([input], |[pixel]| pixel * f64::from(PIXEL_SCALE)) } else { Ok(input.clone()) }
+}
+
 fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor, mode: Mode) -> Result<Tensor> {
-    let affine = |input: &Tensor| Linear::new(tensors[0].flatten_from(1)?, Some(tensors[1].clone())).forward(input);
+    let biased = |product: Tensor, activation| {
+        by_row(tensors[1].elem_count(), [&product, &tensors[1]], |[x, bias]| activate(activation, x + bias))
+    };
     match layer {
-        Layer::Dense(dense) => activate(dense.activation, affine(input)?),
-        Layer::Conv(conv) => {
-            activate(conv.activation, affine(&patches(conv, input)?)?.reshape((input.dim(0)?, layer.outputs()))?)
-        }
-        Layer::Activate(layer) => activate(layer.activation, input.clone()),
+        Layer::Dense(dense) => biased(linear(&floats(input)?, &tensors[0])?, dense.activation),
+        Layer::Conv(conv) => biased(convolve(conv, input, &tensors[0])?, conv.activation),
+        Layer::Activate(layer) => each([&floats(input)?], |[x]| activate(layer.activation, x)),
         Layer::LayerNorm(norm) => {
-            let (_, deviations, variance) = moments(&input.reshape(((), norm.channels))?, 1)?;
-            activate(
-                norm.activation,
-                rescale(&deviations, &variance, LayerNorm::EPSILON, tensors)?.reshape(input.shape())?,
-            )
+            by_row(norm.channels, [&floats(input)?, &tensors[0], &tensors[1]], |[x, weight, bias]| {
+                let deviation = x - x.sum() / norm.channels as f64;
+                let variance = deviation.square().sum() / norm.channels as f64;
+                activate(norm.activation, standardize(deviation, variance, LayerNorm::EPSILON) * weight + bias)
+            })
         }
-        Layer::BatchNorm(norm) => activate(norm.activation, batch_norm(input, tensors, mode)?),
+        Layer::BatchNorm(norm) => batch_norm(norm.activation, &floats(input)?, tensors, mode),
     }
 }
 
-/// The mean along `axis`, the deviations from it, and their variance.
-fn moments(x: &Tensor, axis: usize) -> Result<(Tensor, Tensor, Tensor)> {
-    let mean = x.mean_keepdim(axis)?;
-    let deviations = x.broadcast_sub(&mean)?;
-    let variance = deviations.sqr()?.mean_keepdim(axis)?;
-    Ok((mean, deviations, variance))
-}
-
-/// weight·deviation / √(variance + ε) + bias
-fn rescale(deviations: &Tensor, variance: &Tensor, epsilon: f32, tensors: &[Tensor]) -> Result<Tensor> {
-    let normalized = deviations.broadcast_div(&(variance + f64::from(epsilon))?.sqrt()?)?;
-    normalized.broadcast_mul(&tensors[0])?.broadcast_add(&tensors[1])
-}
-
-fn batch_norm(x: &Tensor, tensors: &[Tensor], mode: Mode) -> Result<Tensor> {
-    let (running_mean, running_variance) = (&tensors[2], &tensors[3]);
-    if mode == Mode::Inference {
-        let deviations = x.broadcast_sub(&running_mean.detach())?;
-        return rescale(&deviations, &running_variance.detach(), BatchNorm::EPSILON, tensors);
+/// input·weightsᵀ
+fn linear(input: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    #[cfg(feature = "cuda")]
+    if input.device().is_cuda() {
+        return cuda::linear(input, weights, input.dim(0)?);
     }
-    let (mean, deviations, variance) = moments(x, 0)?;
-    let unbiased = (variance.detach() * f64::from(BatchNorm::bessel_correction(x.dim(0)?)))?;
-    for (running, moment) in [(running_mean, mean.detach()), (running_variance, unbiased)] {
-        note_write(running);
-        let change = ((moment.squeeze(0)? - running.detach())? * f64::from(BatchNorm::RATE))?;
-        assign(running, &(running.detach() + change)?)?;
-    }
-    rescale(&deviations, &variance, BatchNorm::EPSILON, tensors)
+    input.matmul(&weights.t()?)
 }
 
-fn activate(activation: Activation, x: Tensor) -> Result<Tensor> {
+fn convolve(conv: &Conv, input: &Tensor, weights: &Tensor) -> Result<Tensor> {
+    #[cfg(feature = "cuda")]
+    if input.device().is_cuda() {
+        return cuda::linear(
+            &cuda::layers::patches(conv, input)?,
+            &cuda::layers::filters(conv, weights)?,
+            input.dim(0)?,
+        );
+    }
+    let outputs = conv.output_size().iter().product::<usize>() * conv.filters;
+    linear(&patches(conv, &floats(input)?)?, &weights.flatten_from(1)?)?.reshape((input.dim(0)?, outputs))
+}
+
+fn standardize<'a>(deviation: Term<'a>, variance: Term<'a>, epsilon: f32) -> Term<'a> {
+    deviation / (variance + f64::from(epsilon)).sqrt()
+}
+
+fn batch_norm(activation: Activation, x: &Tensor, tensors: &[Tensor], mode: Mode) -> Result<Tensor> {
+    let ((rows, width), running) = (x.dims2()?, &tensors[2..]);
+    let [mut mean, mut variance] = [running[0].detach(), running[1].detach()];
+    if mode == Mode::Training {
+        mean = formula::column_means(x)?;
+        variance = formula::column_means(&by_row(width, [x, &mean], |[x, mean]| (x - mean).square())?)?;
+        let (correction, rate) = (f64::from(BatchNorm::bessel_correction(rows)), f64::from(BatchNorm::RATE));
+        running.iter().for_each(note_write);
+        let operands = [&running[..1], &running[1..], &[mean.detach()], &[variance.detach()]];
+        formula::overwrite(operands, |[running_mean, running_variance, mean, variance]| {
+            [(running_mean, mean), (running_variance, variance * correction)].map(|(old, new)| old + (new - old) * rate)
+        })?;
+    }
+    let score = by_row(width, [x, &mean, &variance], |[x, mean, variance]| {
+        standardize(x - mean, variance, BatchNorm::EPSILON)
+    })?;
+    by_row(width, [&score, &tensors[0], &tensors[1]], |[score, weight, bias]| {
+        activate(activation, score * weight + bias)
+    })
+}
+
+fn activate(activation: Activation, x: Term<'_>) -> Term<'_> {
     match activation {
-        Activation::Identity => Ok(x),
-        // candle's own `relu` has a slope of 1 at 0, where a zero bias meets a zero input.
-        Activation::Relu => &x * x.detach().gt(0.0)?.to_dtype(DType::F32)?,
+        Activation::Identity => x,
+        Activation::Relu => x.at_most(0.0).choose(0.0, x),
         Activation::Tanh => x.tanh(),
-        Activation::LeakyRelu => &x * x.detach().gt(0.0)?.to_dtype(DType::F32)?.maximum(Activation::LEAK)?,
-        Activation::Elu => x.elu(1.0),
-        Activation::Silu => x.silu(),
-        Activation::Gelu => x.gelu_erf(),
-        other => bail!("the activation {other:?} has no tensor form"),
+        Activation::LeakyRelu => x.at_most(0.0).choose(x * f64::from(Activation::LEAK), x),
+        Activation::Elu => x.at_most(0.0).choose(x.min(0.0).exp() - 1.0, x),
+        Activation::Silu => x * ((x * 0.5).tanh() * 0.5 + 0.5),
+        Activation::Gelu => x * ((x * std::f64::consts::FRAC_1_SQRT_2).erf() * 0.5 + 0.5),
+        other => unreachable!("the activation {other:?} has no formula"),
     }
 }
 

@@ -4,9 +4,6 @@
 //! updates, which is noise and each optimizer's step size, reaches the device as a *feed*: a tensor
 //! that is refilled before each replay.
 
-#[cfg(feature = "cuda")]
-mod cuda;
-
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};
@@ -15,9 +12,9 @@ use candle_core::{Device, Shape, Tensor, TensorId};
 use tallow_core::Error;
 
 #[cfg(feature = "cuda")]
-pub use self::cuda::open_device;
-use crate::Result;
-use crate::host::{assign, same_shape};
+use crate::cuda::graph::{self, Graph};
+use crate::host::{same_shape, split};
+use crate::{Result, formula};
 
 /// Draws from the standard normal distribution.
 pub type Normal<'a> = &'a mut dyn FnMut() -> f32;
@@ -105,14 +102,14 @@ struct Stage {
     trace: Trace,
     output: Tensor,
     #[cfg(feature = "cuda")]
-    graph: Option<cuda::Graph>,
+    graph: Option<Graph>,
 }
 
 impl Stage {
     fn rehearse(inputs: &[Tensor], update: impl FnOnce(&[Tensor]) -> Result<Tensor>) -> Result<Self> {
         let inputs = inputs.iter().map(Tensor::force_contiguous).collect::<candle_core::Result<Vec<_>>>()?;
         #[cfg(feature = "cuda")]
-        let _cache = cuda::cache_constants(inputs[0].device());
+        let _cache = graph::cache_constants(inputs[0].device());
         let (output, Some(Mode::Rehearsing(trace))) = in_mode(Mode::Rehearsing(Trace::default()), || update(&inputs))
         else {
             return Err(changed());
@@ -124,6 +121,16 @@ impl Stage {
             #[cfg(feature = "cuda")]
             graph: None,
         })
+    }
+
+    /// Puts the next `inputs` and feeds in their places.
+    fn fill(&self, inputs: &[Tensor], learning_rate: f64, normal: Normal<'_>) -> Result<()> {
+        self.inputs.iter().zip(inputs).try_for_each(|(place, input)| same_shape(&[place, input]))?;
+        let values: Vec<f32> = self.trace.feeds.iter().flat_map(|(refill, _)| refill(learning_rate, normal)).collect();
+        let places: Vec<_> = self.trace.feeds.iter().map(|(_, place)| place.clone()).collect();
+        let feeds = split(&Tensor::new(values, self.output.device())?, &places)?;
+        let (places, sources) = (self.inputs.iter().cloned().chain(places), inputs.iter().cloned().chain(feeds));
+        Ok(formula::copy(places.zip(sources))?)
     }
 }
 
@@ -147,13 +154,7 @@ impl Captures {
             return Ok(self.stages.entry(phase).insert_entry(stage).get().output.clone());
         };
 
-        for (place, input) in stage.inputs.iter().zip(inputs) {
-            same_shape(&[place, input])?;
-            assign(place, input)?;
-        }
-        for (refill, place) in &stage.trace.feeds {
-            assign(place, &Tensor::new(refill(learning_rate, normal), place.device())?)?;
-        }
+        stage.fill(inputs, learning_rate, normal)?;
         let mut launch = || {
             let feeds: Vec<_> = stage.trace.feeds.iter().map(|(_, tensor)| tensor.clone()).collect();
             let mode = Mode::Capturing { feeds: feeds.into_iter(), writes: Vec::new() };
@@ -162,12 +163,17 @@ impl Captures {
                 (Ok(_), Some(Mode::Capturing { feeds, writes })) if feeds.len() > 0 || writes != stage.trace.writes => {
                     Err(changed())
                 }
-                (output, _) => Ok(assign(&stage.output, &output?)?),
+                (output, _) => Ok(formula::copy([(stage.output.clone(), output?)].into_iter())?),
             }
         };
         #[cfg(feature = "cuda")]
         if let Device::Cuda(device) = stage.output.device() {
-            return cuda::replay(device, &mut stage.graph, &mut launch).map(|()| stage.output.clone());
+            let graph = match &stage.graph {
+                Some(graph) => graph,
+                None => stage.graph.insert(Graph::capture(device, launch)?),
+            };
+            graph.launch()?;
+            return Ok(stage.output.clone());
         }
         launch()?;
         Ok(stage.output.clone())
