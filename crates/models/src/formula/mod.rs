@@ -184,21 +184,22 @@ mod tests {
             (centred / spread * row).tanh().clamp(-0.5, column) + (x * column.fixed()).erf() * row.exp().sum().ln()
         }
         let mut rng = tallow_core::Seed(0).rng();
-        let mut random = |rows, width| Var::from_iter((0..rows * width).map(|_| rng.normal()), &Device::Cpu);
+        let mut random =
+            |rows, width| Var::new((0..rows * width).map(|_| rng.normal()).collect::<Vec<_>>(), &Device::Cpu);
         let variables = [random(5, 3)?, random(1, 3)?, random(5, 1)?, random(5, 3)?];
-        let [x, row, column, weights] = variables.each_ref().map(Var::as_tensor);
+        let [x, row, column, weights]: [&Tensor; 4] = variables.each_ref().map(Var::as_tensor);
         let operands = [x.reshape((5, 3))?, row.clone(), column.unsqueeze(1)?, weights.reshape((5, 3))?];
         let inputs = [&operands[0], &operands[1], &operands[2]];
-        let store = (by_row(3, inputs, write)? * &operands[3])?.sum_all()?.backward()?;
+        let store = by_row(3, inputs, write)?.mul(&operands[3])?.sum_all()?.backward()?;
 
         let formula = Formula::default();
         let result = write(Grid::new(3, &inputs)?.terms(&formula, inputs));
         for (variable, gradient) in variables.iter().zip(result.gradients::<3>(formula.operand(3, true))) {
             let by_row = Plain::new(&operands, 3).value(gradient)?;
             let derived = if variable.elem_count() == 3 { by_row.sum(0)? } else { by_row.flatten_all()? };
-            let expected = store.get(variable).unwrap();
+            let expected: &Tensor = store.get(variable).unwrap();
             assert!(values(expected)?.iter().any(|value| value.abs() > 0.01));
-            assert!(values(&(derived - expected)?)?.iter().all(|error| error.abs() < 1e-5));
+            assert!(values(&derived.sub(expected)?)?.iter().all(|error| error.abs() < 1e-5));
         }
         Ok(())
     }
