@@ -30,10 +30,13 @@ impl Player {
         let (Setup { spaces, lanes, seed, .. }, shown) = (setup, setup.env_spaces());
         let mut stack = spaces.frame_stack.map(|frames| FrameStack::new(&shown.obs, frames));
         stack.iter_mut().for_each(|stack| stack.fit(*lanes));
+        // A graph would freeze whatever a user's module does on the host.
+        let backend = setup.backend.for_agent();
+        let backend = if setup.modules.names().next().is_some() { backend.without_graphs() } else { backend };
         Ok(Self {
             policy: NetworkPolicy::with_head(shown, Encoder::new(&spaces.obs, normalize), network, head)?,
             stack,
-            backend: setup.backend.for_agent(),
+            backend,
             reward_scale: normalize.then(|| RewardScale::new(*lanes, gamma)),
             exploration: seed.stream("exploration").rng(),
             actions: vec![0.0; lanes * spaces.action.width()],

@@ -19,6 +19,8 @@ use crate::pace::Pace;
 pub const TASK_COST: usize = 100_000;
 /// The work that a thread claims at once, if there is enough for all.
 const CLAIM_COST: usize = 1_000_000;
+/// What copying a byte counts for.
+const BYTE_COST: usize = 1;
 /// How long an idle worker stays awake for more.
 const LINGER: Duration = Duration::from_micros(300);
 const SPINS_PER_YIELD: u32 = 256;
@@ -111,11 +113,9 @@ impl Pool {
         result
     }
 
-    /// Copies `source` to `target`. One core alone reaches a fraction of the memory's speed.
-    pub fn copy(&self, source: &[u8], target: &mut [u8]) {
-        const PART: usize = 128 << 10;
-        let parts = source.chunks(PART).zip(target.chunks_mut(PART));
-        self.for_each(parts, source.len() * 4, |(source, target)| target.copy_from_slice(source));
+    /// Calls `copy` on each of some `parts`, which move these `bytes` in all. One core alone cannot keep memory busy.
+    pub fn share_copies<T: Send>(&self, parts: impl Iterator<Item = T>, bytes: usize, copy: impl Fn(&mut T) + Sync) {
+        self.for_each(parts, bytes.saturating_mul(BYTE_COST), copy);
     }
 
     /// The threads that would now share work of this `cost` in multiply-adds.
@@ -173,7 +173,9 @@ impl Pool {
 
         // SAFETY: the job lives until this function returns, and nobody else has this claim.
         unsafe { Job::fulfil(&job, 0) };
-        while job.unfinished.load(Acquire) > 0 && board.run_one(End::Front) {}
+        while job.unfinished.load(Acquire) > 0 && board.run_one(End::Front) {
+            std::hint::spin_loop();
+        }
         wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
         drop(workers);
         if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {

@@ -92,6 +92,12 @@ impl Backend {
         Self { captures: self.captures.as_ref().map(|_| Arc::default()), ..self.clone() }
     }
 
+    /// The same backend, on which no update is replayed.
+    #[must_use]
+    pub fn without_graphs(self) -> Self {
+        Self { captures: None, ..self }
+    }
+
     /// Whether updates are replayed.
     pub(crate) fn replays(&self) -> bool {
         self.captures.is_some()

@@ -16,6 +16,9 @@ use crate::cuda::graph::{self, Graph};
 use crate::host::{same_shape, split};
 use crate::{Result, formula};
 
+/// Each graph keeps its own memory, and a batch may have any number of sizes. Further ones run as usual.
+const MAX_STAGES: usize = 8;
+
 /// Draws from the standard normal distribution.
 pub type Normal<'a> = &'a mut dyn FnMut() -> f32;
 /// A feed's next values, from an update's learning rate and noise.
@@ -149,6 +152,9 @@ impl Captures {
         }
         // Images stop being floats once they have shown that they hold more than small codes.
         let fits = |stage: &&mut Stage| stage.inputs.iter().map(Tensor::dtype).eq(inputs.iter().map(Tensor::dtype));
+        if self.stages.len() == MAX_STAGES && !self.stages.contains_key(&phase) {
+            return update(inputs, learning_rate, normal);
+        }
         let Some(stage) = self.stages.get_mut(&phase).filter(fits) else {
             let stage = Stage::rehearse(inputs, |inputs| update(inputs, learning_rate, normal))?;
             return Ok(self.stages.entry(phase).insert_entry(stage).get().output.clone());

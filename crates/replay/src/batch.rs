@@ -1,4 +1,4 @@
-use tallow_core::{ObsBuffer, Spaces};
+use tallow_core::{ObsBuffer, ObsMut, Spaces, Widths};
 
 /// Transitions, one row each. Reuse a batch, and filling it allocates nothing.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -31,6 +31,11 @@ impl Batch {
         self.reward.is_empty()
     }
 
+    pub(crate) fn rows(&mut self) -> Rows<'_> {
+        let Self { obs, action, reward, discount, next_obs, .. } = self;
+        Rows { obs: obs.view_mut(), action, reward, discount, next_obs: next_obs.view_mut() }
+    }
+
     pub(crate) fn resize(&mut self, spaces: &Spaces, rows: usize) {
         self.obs.resize(&spaces.obs, rows);
         self.next_obs.resize(&spaces.obs, rows);
@@ -40,5 +45,26 @@ impl Batch {
         self.weight.clear();
         self.weight.resize(rows, 1.0);
         self.ids.resize(rows, 0);
+    }
+}
+
+/// The place for some of a batch's transitions.
+pub(crate) struct Rows<'a> {
+    pub obs: ObsMut<'a>,
+    pub action: &'a mut [f32],
+    pub reward: &'a mut [f32],
+    pub discount: &'a mut [f32],
+    pub next_obs: ObsMut<'a>,
+}
+
+impl Rows<'_> {
+    /// Takes the first `count` rows, of one or more.
+    pub fn split_off(&mut self, count: usize) -> Self {
+        let share = |len: usize| len / self.reward.len() * count;
+        let widths = Widths { floats: share(self.obs.floats.len()), pixels: share(self.obs.pixels.len()) };
+        let [action, reward, discount] =
+            [(share(self.action.len()), &mut self.action), (count, &mut self.reward), (count, &mut self.discount)]
+                .map(|(len, values)| values.split_off_mut(..len).unwrap_or_default());
+        Self { obs: self.obs.split_off(widths), action, reward, discount, next_obs: self.next_obs.split_off(widths) }
     }
 }

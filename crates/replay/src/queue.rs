@@ -1,7 +1,7 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 use tallow_core::{Archive, Error, Persist, Result, Space, Spaces, Status, Steps, check};
 
-use crate::Batch;
+use crate::batch::{Batch, Rows};
 use crate::observations::Observations;
 
 /// Room reserved up front, in words. Only an enormous horizon or lane count needs more.
@@ -131,7 +131,7 @@ impl NStepQueue {
         }
         batch.resize(&self.spaces, count);
         let rows = self.ready.chunks_exact(self.layout.row()).take(count);
-        self.unpack(rows.clone(), batch);
+        self.unpack(rows.clone(), batch.rows());
         rows.for_each(|row| self.observations.release(&row[..2 * self.layout.obs]));
         self.ready.drain(..count * self.layout.row());
         for id in &mut batch.ids {
@@ -173,14 +173,13 @@ impl NStepQueue {
     }
 
     /// Copies stored rows into a batch that has room for them.
-    pub(crate) fn unpack<'a>(&self, rows: impl Iterator<Item = &'a [u32]>, batch: &mut Batch) {
+    pub(crate) fn unpack<'a>(&self, rows: impl Iterator<Item = &'a [u32]>, mut place: Rows<'_>) {
         let layout = self.layout;
-        let (mut obs, mut next_obs) = (batch.obs.view_mut(), batch.next_obs.view_mut());
-        let actions = cast_slice_mut::<_, u32>(&mut batch.action).chunks_exact_mut(layout.action);
-        let scalars = batch.reward.iter_mut().zip(&mut batch.discount);
+        let actions = cast_slice_mut::<_, u32>(place.action).chunks_exact_mut(layout.action);
+        let scalars = place.reward.iter_mut().zip(place.discount);
         for ((row, action), (reward, discount)) in rows.zip(actions).zip(scalars) {
-            self.observations.load(&row[..layout.obs], &mut obs);
-            self.observations.load(&row[layout.obs..2 * layout.obs], &mut next_obs);
+            self.observations.load(&row[..layout.obs], &mut place.obs);
+            self.observations.load(&row[layout.obs..2 * layout.obs], &mut place.next_obs);
             action.copy_from_slice(&row[2 * layout.obs..][..layout.action]);
             (*reward, *discount) = (f32::from_bits(row[layout.row() - 2]), f32::from_bits(row[layout.row() - 1]));
         }

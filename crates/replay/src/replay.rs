@@ -1,10 +1,12 @@
 use tallow_core::{Archive, Error, Persist, Result, Rng, Spaces, Steps, check};
 
+use crate::batch::Rows;
 use crate::priorities::Priorities;
 use crate::slab::Slab;
 use crate::{Batch, NStepQueue, ReplaySettings};
 
 const WORDS_PER_CACHE_LINE: usize = 16;
+const ROWS_PER_PART: usize = 2;
 
 /// A ring of the newest transitions, sampled with replacement.
 ///
@@ -87,6 +89,30 @@ impl Replay {
 
     /// Fills `batch` with `size` transitions.
     pub fn sample(&mut self, size: usize, rng: &mut Rng, batch: &mut Batch) -> Result<()> {
+        self.draw(size, rng, batch)?;
+        self.gather(&self.slots, batch.rows());
+        Ok(())
+    }
+
+    /// As [`sample`](Self::sample), but leaves the copying to the parts that it returns, which threads can share.
+    ///
+    /// That pays where observations are images.
+    pub fn sample_in_parts<'a>(
+        &'a mut self,
+        size: usize,
+        rng: &mut Rng,
+        batch: &'a mut Batch,
+    ) -> Result<impl Iterator<Item = impl FnOnce() + Send + use<'a>> + use<'a>> {
+        self.draw(size, rng, batch)?;
+        let (this, mut rest) = (&*self, batch.rows());
+        Ok(this.slots.chunks(ROWS_PER_PART).map(move |slots| {
+            let place = rest.split_off(slots.len());
+            move || this.gather(slots, place)
+        }))
+    }
+
+    /// Chooses the `slots` of a batch, and gives it their weights and ids.
+    fn draw(&mut self, size: usize, rng: &mut Rng, batch: &mut Batch) -> Result<()> {
         check::count("batch_size", size, Self::MAX_BATCH_SIZE)?;
         if self.is_empty() {
             return Err(Error::Input("cannot sample from an empty replay buffer".into()));
@@ -100,24 +126,23 @@ impl Replay {
             }
             None => self.slots.fill_with(|| rng.below(len)),
         }
-        self.gather(batch);
-        Ok(())
-    }
-
-    /// Copies the transitions in `slots`, and their ids, into `batch`.
-    fn gather(&self, batch: &mut Batch) {
-        let (len, width, (oldest_id, oldest_slot)) = (self.len(), self.queue.layout.row(), self.oldest());
+        let (oldest_id, oldest_slot) = self.oldest();
         for (id, &slot) in batch.ids.iter_mut().zip(&self.slots) {
             *id = oldest_id + (slot + if slot < oldest_slot { len } else { 0 } - oldest_slot) as u64;
         }
-        let stored = &*self.rows;
-        let rows = self.slots.iter().map(|slot| &stored[slot * width..][..width]);
+        Ok(())
+    }
+
+    /// Copies the transitions in `slots` to their `place`.
+    fn gather(&self, slots: &[usize], place: Rows<'_>) {
+        let (stored, width) = (&*self.rows, self.queue.layout.row());
+        let rows = slots.iter().map(|slot| &stored[slot * width..][..width]);
         // Touching the rows in a tight loop lets their cache misses overlap.
         let touch = |row: &[u32]| {
             row.iter().step_by(WORDS_PER_CACHE_LINE).take(4).fold(row[width - 1], |bits, word| bits ^ word)
         };
         std::hint::black_box(rows.clone().fold(0, |bits, row| bits ^ touch(row)));
-        self.queue.unpack(rows, batch);
+        self.queue.unpack(rows, place);
     }
 
     /// Gives sampled transitions new priorities, usually the absolute values of their TD errors.

@@ -179,9 +179,19 @@ impl<L: Learner> OffPolicy<L> {
         Ok(u64::try_from(gradient_steps).unwrap_or(vector_steps.saturating_mul(self.replay.settings().lanes as u64)))
     }
 
+    fn sample(&mut self) -> tallow_core::Result<()> {
+        let (size, pixels) = (self.settings.batch_size, self.player.policy.encoder.space().widths().pixels);
+        if pixels == 0 {
+            return self.replay.sample(size, &mut self.sampling, &mut self.sampled);
+        }
+        let parts = self.replay.sample_in_parts(size, &mut self.sampling, &mut self.sampled)?.map(Some);
+        self.player.backend.pool().share_copies(parts, 2 * size * pixels, |part| part.take().map_or((), |copy| copy()));
+        Ok(())
+    }
+
     /// Learns from one batch. Of a round's updates only the last can be logged.
     fn train(&mut self, progress: Progress, is_last: bool) -> Result<()> {
-        self.replay.sample(self.settings.batch_size, &mut self.sampling, &mut self.sampled)?;
+        self.sample()?;
         self.player.scale(&mut self.sampled.reward, self.settings.n_steps);
         let batch = Batch::upload(&mut self.sampled, &self.player)?;
 

@@ -45,7 +45,8 @@ impl Uploads {
                 None => unsafe { main.context().alloc_pinned(PART_BYTES) }.w()?,
             };
             let staged = &mut part.as_mut_slice().w()?[..pixels.len()];
-            pool.copy(pixels, staged);
+            let pieces = pixels.chunks(Self::MIN_BYTES).zip(staged.chunks_mut(Self::MIN_BYTES));
+            pool.share_copies(pieces, pixels.len(), |(source, target)| target.copy_from_slice(source));
             // SAFETY: the device's memory is as long as all parts, and this one is left alone until its event.
             unsafe { result::memcpy_htod_async(start, staged, stream.cu_stream()) }.w()?;
             main.join(stream).w()?;
