@@ -2,6 +2,7 @@
 
 use tallow_core::{Archive, Auto, Persist, Space, check};
 use tallow_models::distribution::{Categorical, SquashedSample};
+use tallow_models::formula::{each, mean};
 use tallow_models::loss::{soft_minimum, sum_of_means, weighted_mean};
 use tallow_models::{Backend, Head, Network, Optimizer, Result, Rule, Tensor, Var};
 
@@ -49,7 +50,7 @@ impl Proposal {
             Self::Every(policy) => (policy.entropy()?.detach(), 1.0),
             Self::Drawn(sample) => (sample.log_prob.detach(), -1.0),
         };
-        Ok((terms.sum_keepdim(0)? * (sign / terms.elem_count() as f64))?)
+        Ok(each([&mean(&terms)?.reshape((1, 1))?], |[mean]| mean * sign)?)
     }
 }
 
@@ -110,7 +111,7 @@ impl SoftActor {
     }
 
     pub fn alpha(&self) -> Result<Tensor> {
-        Ok(self.log_alpha.detach().exp()?)
+        Ok(each([&self.log_alpha.detach()], |[log_alpha]| log_alpha.exp())?)
     }
 
     pub fn log(&self, proposal: &Proposal, context: &mut Context<'_>) -> Result<()> {
@@ -141,7 +142,7 @@ impl SoftActor {
                     let share = *target / uniform_entropy(choices.sizes()).max(f64::MIN_POSITIVE);
                     (proposal.entropy()? - (Proposal::Every(choices.softmax(mask, None)?).entropy()? * share)?)?
                 }
-                None => (proposal.entropy()? - *target)?,
+                None => each([&proposal.entropy()?], |[entropy]| entropy - *target)?,
             };
             let loss = weighted_mean(&self.log_alpha, &excess, context.backend)?;
             optimizer.minimize(&loss, context.learning_rate)?;

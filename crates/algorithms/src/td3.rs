@@ -5,6 +5,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Archive, Persist, Spaces, check};
+use tallow_models::formula::each;
 use tallow_models::loss::sum_of_means;
 use tallow_models::{Activation, Network, Result, Tensor};
 
@@ -98,7 +99,7 @@ impl Td3 {
     /// −mean Q₀(s, π(s))
     fn actor_loss(&self, obs: &Tensor, context: &Context<'_>) -> Result<Tensor> {
         let [output] = self.actor.network.forward(obs)?;
-        let [q0] = self.critics.network.forward_with(obs, Some(&output.tanh()?))?;
+        let [q0] = self.critics.network.forward_with(obs, Some(&each([&output], |[output]| output.tanh())?))?;
         sum_of_means([(-1.0, &q0)], context.backend)
     }
 }

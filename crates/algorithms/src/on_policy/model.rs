@@ -149,6 +149,8 @@ impl Model {
         terms: fn(&Self, &I) -> Result<Terms>,
         context: &mut Context<'_>,
     ) -> Result<()> {
+        // Memory from before a repeated update must not be freed within it.
+        let _earlier = self.latest_pass.borrow().clone();
         let outcome = context.repeat(Some(rows as u64), data, |data, context| self.step(&terms(self, data)?, context));
         self.latest_pass.take();
         outcome.map(drop)

@@ -97,8 +97,11 @@ pub(crate) fn compute<const N: usize>(
 
 /// The mean of all its values, as a scalar.
 pub fn mean(tensor: &Tensor) -> Result<Tensor> {
+    if tensor.rank() == 0 {
+        return Ok(tensor.clone());
+    }
     #[cfg(feature = "cuda")]
-    if tensor.device().is_cuda() && tensor.rank() > 0 {
+    if tensor.device().is_cuda() {
         return crate::cuda::sums::means(tensor, ().into());
     }
     tensor.mean_all()

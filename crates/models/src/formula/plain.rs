@@ -47,6 +47,7 @@ impl<'a> Plain<'a> {
             },
             Step::Binary(function, [x, y]) => match (function, term.other(y).step()) {
                 (BinaryOp::Add, Step::Constant(shift)) => value(x)? + f64::from(shift),
+                (BinaryOp::Sub, Step::Constant(shift)) => value(x)? - f64::from(shift),
                 // candle panics in the backward pass of a product with the number 0.
                 (BinaryOp::Mul, Step::Constant(scale)) if scale != 0.0 => value(x)? * f64::from(scale),
                 (BinaryOp::Add, _) => value(x)?.broadcast_add(&value(y)?),
