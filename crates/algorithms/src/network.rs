@@ -1,6 +1,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Space, Spaces};
+use tallow_core::{Auto, Space, Spaces};
 use tallow_models::{Activation, Architecture, Result, Stem};
 
 /// The shape of an algorithm's networks.
@@ -19,8 +19,8 @@ pub struct NetworkSettings {
     pub features_dim: Option<usize>,
     /// How many consecutive observations the networks see.
     pub frame_stack: usize,
-    /// Standardise each value or pixel of the observations, and divide rewards by the deviation of the discounted return.
-    pub normalize: bool,
+    /// `auto` makes learning the same in any units of observations and rewards; `true` does as `VecNormalize`, to images too.
+    pub normalize: Auto<bool>,
 }
 
 impl NetworkSettings {
@@ -34,7 +34,7 @@ impl NetworkSettings {
             stem: Stem::Auto,
             features_dim: None,
             frame_stack: 1,
-            normalize: false,
+            normalize: false.into(),
         }
     }
 

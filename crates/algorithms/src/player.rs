@@ -1,6 +1,6 @@
 //! What every agent does besides learning: acting, and keeping track of scale.
 
-use tallow_core::{Archive, Error, Metrics, Obs, Persist, Policy, Result, Rng, Spaces, Steps, check};
+use tallow_core::{Archive, Auto, Error, Metrics, Obs, Persist, Policy, Result, Rng, Spaces, Steps, check};
 use tallow_models::candle_core::DType;
 use tallow_models::tallow_policy::{FrameStack, Row};
 use tallow_models::{Backend, Encoder, Head, Network, NetworkPolicy, Tensor};
@@ -25,16 +25,25 @@ pub struct Player {
 }
 
 impl Player {
-    /// With `normalize`, observations are standardised, and rewards scaled by their return under `gamma`.
-    pub fn new(setup: &Setup, network: &Network, head: Head, normalize: bool, gamma: f64) -> Result<Self> {
+    pub fn new(
+        setup: &Setup,
+        network: &Network,
+        head: Head,
+        normalize: Auto<bool>,
+        reward_scale: Option<RewardScale>,
+    ) -> Result<Self> {
         let (Setup { spaces, lanes, seed, .. }, shown) = (setup, setup.env_spaces());
         let mut stack = spaces.frame_stack.map(|frames| FrameStack::new(&shown.obs, frames));
         stack.iter_mut().for_each(|stack| stack.fit(*lanes));
+        let encoder = match normalize {
+            Auto::Auto => Encoder::scale_free(&spaces.obs),
+            Auto::Fixed(normalize) => Encoder::new(&spaces.obs, normalize),
+        };
         Ok(Self {
-            policy: NetworkPolicy::with_head(shown, Encoder::new(&spaces.obs, normalize), network, head)?,
+            policy: NetworkPolicy::with_head(shown, encoder, network, head)?,
             stack,
             backend: setup.backend.for_agent(),
-            reward_scale: normalize.then(|| RewardScale::new(*lanes, gamma)),
+            reward_scale,
             exploration: seed.stream("exploration").rng(),
             actions: vec![0.0; lanes * spaces.action.width()],
             sent: Vec::new(),

@@ -1,4 +1,4 @@
-use tallow_core::{Error, Seed, Spaces, VecEnv, check};
+use tallow_core::{Auto, Error, Seed, Spaces, VecEnv, check};
 use tallow_models::{Architecture, Backend, Encoder, Init, Modules, Network, Result, Weights};
 use tallow_replay::NStepQueue;
 
@@ -102,7 +102,7 @@ impl Setup {
             // A frame of a stack is a whole observation.
             self.new_frames = 1.0;
         }
-        self.memory.plan_input(network.frame_stack, network.normalize);
+        self.memory.plan_input(network.frame_stack, network.normalize == Auto::Fixed(true));
         Ok(())
     }
 

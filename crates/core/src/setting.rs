@@ -68,7 +68,7 @@ impl<'de> Deserialize<'de> for Schedule {
     }
 }
 
-/// A number, or `"auto"` to leave the choice to Tallow.
+/// A value, or `"auto"` to leave the choice to Tallow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Auto<T> {
     /// Tallow chooses.
@@ -107,7 +107,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Auto<T> {
         match NumberOrWord::deserialize(deserializer) {
             Ok(NumberOrWord::Number(value)) => Ok(Self::Fixed(value)),
             Ok(NumberOrWord::Word(word)) if word == "auto" => Ok(Self::Auto),
-            _ => Err(D::Error::custom(format!("expected auto or a number of type {}", std::any::type_name::<T>()))),
+            _ => Err(D::Error::custom(format!("expected auto or a value of type {}", std::any::type_name::<T>()))),
         }
     }
 }

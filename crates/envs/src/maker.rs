@@ -7,6 +7,8 @@ use crate::{MAX_LANES, PythonEnv, registry};
 
 /// The most lanes of an environment that needs a process for each.
 const MAX_PROCESSES: usize = 256;
+/// The most that it gets unasked.
+const AFFORDABLE_PROCESSES: usize = 4;
 
 /// How copies of a Python environment can exist together.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -86,6 +88,16 @@ impl Maker {
             self.notices.push("the policy was trained on another environment, whose arguments are not passed".into());
         }
         self
+    }
+
+    /// How many of the `wanted` lanes are fit to train on: one if no copy can exist, and few if each needs a process.
+    pub fn affordable(&mut self, wanted: usize, eval_lanes: usize) -> Result<usize> {
+        self.settle(&[wanted, eval_lanes])?;
+        Ok(match self.copies {
+            Copies::Single => 1,
+            Copies::Separate => wanted.min(AFFORDABLE_PROCESSES),
+            Copies::Auto | Copies::Shared => wanted,
+        })
     }
 
     /// Makes `lanes` copies. `eval_lanes` says how many [`for_evaluation`](Self::for_evaluation) will be asked for.

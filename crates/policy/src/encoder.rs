@@ -5,6 +5,7 @@ use tallow_core::{Archive, Error, Obs, Part, Persist, Result, RunningStats, Spac
 use tallow_kernels::PIXEL_SCALE;
 use tallow_kernels::elementwise::{scale_bytes, standardize};
 
+use crate::majority::Majority;
 use crate::{Array, Weights};
 
 /// An image whose bytes have all been below this holds small codes, which would all but vanish if divided by 255.
@@ -21,6 +22,8 @@ pub struct Encoder {
     pub(crate) inputs: Vec<Input>,
     mask: Range<usize>,
     stats: Option<RunningStats>,
+    /// Each column's usual value; empty unless it is [free of scale](Self::scale_free).
+    pub(crate) majorities: Vec<Majority>,
     /// Each column's mean, and the reciprocal of its standard deviation; empty without statistics.
     pub(crate) means: Vec<f32>,
     pub(crate) scales: Vec<f32>,
@@ -50,28 +53,54 @@ impl Encoder {
 
     /// With `normalize`, each value of a vector or an image is standardised by its own running statistics.
     pub fn new(space: &Space, normalize: bool) -> Self {
+        Self::standardizing(space, |part| normalize && !part.space.is_discrete())
+    }
+
+    /// Standardises vectors alone, with the same result in any units. It does not magnify values that are rare, as
+    /// one-hot ones are, and it gives 0 for a column that has never varied.
+    pub fn scale_free(space: &Space) -> Self {
+        let mut encoder = Self::standardizing(space, |part| matches!(part.space, Space::Continuous { .. }));
+        encoder.majorities = vec![Majority::default(); encoder.means.len()];
+        encoder.refresh();
+        encoder
+    }
+
+    fn standardizing(space: &Space, is_standardized: impl Fn(&Part) -> bool) -> Self {
         let mut end = 0;
         let input = |part: Part| {
             let is_indices = matches!(part.space, Space::Discrete(_) | Space::MultiDiscrete(_));
             let (start, choices) = (end, if is_indices { part.space.choice_counts() } else { Vec::new() });
-            end += if normalize && !part.space.is_discrete() { part.range.len() } else { 0 };
+            end += if is_standardized(&part) { part.range.len() } else { 0 };
             Input { part, choices, columns: start..end, peak: 0 }
         };
         let inputs = space.inputs().into_iter().map(input).collect();
-        let (stats, means, scales) = ((end > 0).then(|| RunningStats::new(end)), Vec::new(), Vec::new());
-        let mut encoder =
-            Self { space: space.clone(), widths: space.widths(), inputs, mask: space.mask(), stats, means, scales };
+        let mut encoder = Self {
+            space: space.clone(),
+            widths: space.widths(),
+            inputs,
+            mask: space.mask(),
+            stats: (end > 0).then(|| RunningStats::new(end)),
+            majorities: Vec::new(),
+            means: Vec::new(),
+            scales: Vec::new(),
+        };
         encoder.refresh();
         encoder
     }
 
     /// An encoder that standardises by these statistics, if there are any.
     pub fn with_stats(space: &Space, stats: Option<RunningStats>) -> Result<Self> {
-        let mut encoder = Self::new(space, stats.is_some());
-        if stats.as_ref().map(RunningStats::width) != encoder.stats.as_ref().map(RunningStats::width) {
+        Self::from_parts(space, stats, Vec::new())
+    }
+
+    /// With `majorities`, it is free of scale.
+    pub(crate) fn from_parts(space: &Space, stats: Option<RunningStats>, majorities: Vec<Majority>) -> Result<Self> {
+        let mut encoder = if majorities.is_empty() { Self::new(space, stats.is_some()) } else { Self::scale_free(space) };
+        let width = |stats: &Option<RunningStats>| stats.as_ref().map(RunningStats::width);
+        if width(&stats) != width(&encoder.stats) || majorities.len() != encoder.majorities.len() {
             return Err(Error::Input("the normaliser does not fit the observations".into()));
         }
-        encoder.stats = stats;
+        (encoder.stats, encoder.majorities) = (stats, majorities);
         encoder.refresh();
         Ok(encoder)
     }
@@ -96,6 +125,8 @@ impl Encoder {
                 ("count", vec![stats.count() as f32]),
                 ("mean", column(stats, RunningStats::mean)),
                 ("variance", column(stats, RunningStats::variance)),
+                ("usual", self.majorities.iter().map(|usual| usual.value).collect()),
+                ("unusual", self.majorities.iter().map(|usual| stats.count().saturating_sub(usual.lead) as f32).collect()),
             ]
         });
         let peaks = ("pixel_peaks", self.peaks().into_iter().map(f32::from).collect::<Vec<_>>());
@@ -110,6 +141,8 @@ impl Encoder {
             |name: &str| arrays.get(name).map_or(&[][..], |array| &array.values).iter().map(|&value| f64::from(value));
         if let Some((stats, count)) = self.stats.as_mut().zip(values("count").next()) {
             *stats = RunningStats::from_moments(count as u64, values("mean").zip(values("variance")));
+            let majority = |(value, others)| Majority { value: value as f32, lead: (count - others) as u64 };
+            self.majorities = values("usual").zip(values("unusual")).map(majority).collect();
         }
         self.set_peaks(&values("pixel_peaks").map(|peak| peak as u8).collect::<Vec<_>>());
         self.refresh();
@@ -137,18 +170,23 @@ impl Encoder {
 
     /// Adds observations to the statistics. Nothing else changes them.
     pub fn observe(&mut self, obs: Obs<'_>) {
-        let Some(stats) = &mut self.stats else {
-            for Input { part, peak, .. } in self.inputs.iter_mut().filter(|input| input.part.pixels().is_some()) {
-                for (_, pixels) in Self::rows(self.widths, obs) {
-                    if *peak < CODES_BELOW {
-                        *peak = pixels[part.range.clone()].iter().copied().fold(*peak, u8::max);
-                    }
+        let is_plain_image = |input: &&mut Input| input.part.pixels().is_some() && input.columns.is_empty();
+        for Input { part, peak, .. } in self.inputs.iter_mut().filter(is_plain_image) {
+            for (_, pixels) in Self::rows(self.widths, obs) {
+                if *peak < CODES_BELOW {
+                    *peak = pixels[part.range.clone()].iter().copied().fold(*peak, u8::max);
                 }
             }
-            return;
+        }
+        let Some(stats) = &mut self.stats else { return };
+        let mut add = |stats: &mut RunningStats, rows: &[f32]| {
+            stats.update(rows);
+            for row in rows.chunks_exact(stats.width()) {
+                self.majorities.iter_mut().zip(row).for_each(|(majority, &value)| majority.vote(value));
+            }
         };
         match obs {
-            Obs::Floats(values) if stats.width() == self.widths.floats => stats.update(values),
+            Obs::Floats(values) if stats.width() == self.widths.floats => add(stats, values),
             Obs::Pixels(values) => stats.update(values),
             _ => {
                 let mut row = Vec::with_capacity(stats.width());
@@ -159,7 +197,7 @@ impl Encoder {
                             None => row.extend_from_slice(&floats[part.range.clone()]),
                         }
                     }
-                    stats.update(&row);
+                    add(stats, &row);
                     row.clear();
                 }
             }
@@ -172,7 +210,10 @@ impl Encoder {
         self.means.clear();
         self.means.extend((0..stats.width()).map(|column| stats.mean(column) as f32));
         self.scales.clear();
-        self.scales.extend((0..stats.width()).map(|column| (stats.variance(column) + 1e-8).sqrt().recip() as f32));
+        self.scales.extend((0..stats.width()).map(|column| match self.majorities.get(column) {
+            Some(majority) => majority.scale(stats.count(), stats.variance(column)),
+            None => (stats.variance(column) + 1e-8).sqrt().recip() as f32,
+        }));
     }
 
     /// Each row's [mask](Space::MASK), which is empty if the space has none.
@@ -240,6 +281,10 @@ impl Encoder {
 impl Persist for Encoder {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
         self.stats.persist(archive)?;
+        if let width @ 1.. = self.majorities.len() {
+            archive.value("usual values", &mut self.majorities)?;
+            archive.ensure("usual values", self.majorities.len() == width)?;
+        }
         let mut peaks = if archive.is_restoring() { Vec::new() } else { self.peaks() };
         archive.description("pixel peaks", &mut peaks)?;
         self.set_peaks(&peaks);

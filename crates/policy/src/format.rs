@@ -11,6 +11,7 @@ use tallow_core::{
     migrate, verify_checksum,
 };
 
+use crate::majority::Majority;
 use crate::{Architecture, Array, Encoder, Head, Weights};
 
 /// safetensors writes metadata in hash order, so only a single key gives repeatable bytes.
@@ -43,6 +44,8 @@ struct Description {
     custom_modules: Vec<String>,
     head: Head,
     normalizer: Option<RunningStats>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    majorities: Vec<Majority>,
     #[serde(default)]
     pixel_peaks: Vec<u8>,
     frame_stack: Option<usize>,
@@ -56,10 +59,10 @@ pub fn malformed(cause: impl std::fmt::Display) -> Error {
 pub const MAX_BYTES: u64 = 4 << 30;
 
 /// Refuses a policy whose file might be too large to open again.
-pub fn check_size(spaces: &Spaces, architecture: &Architecture, normalizes: bool) -> Result<()> {
-    // As text, a value's two bounds take up to 36 bytes, and its statistics 52.
+pub fn check_size(spaces: &Spaces, architecture: &Architecture, encoder: &Encoder) -> Result<()> {
+    // As text, a value's two bounds take up to 36 bytes, its statistics 52, and its majority 56.
     let bounded = spaces.obs.widths().floats + spaces.action.width();
-    let text = 36.0 * bounded as f64 + if normalizes { 52.0 * spaces.obs.width() as f64 } else { 0.0 };
+    let text = 36.0 * bounded as f64 + 52.0 * encoder.means.len() as f64 + 56.0 * encoder.majorities.len() as f64;
     let bytes = text + 4.0 * architecture.layers().map(|layer| layer.parameters() as f64).sum::<f64>();
     if bytes + MAX_HEADER_TEXT as f64 <= MAX_BYTES as f64 {
         return Ok(());
@@ -81,7 +84,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         Ok(long) => Cow::Borrowed(long.data()),
         Err(_) => Cow::Owned(migrate::policy(format_version, text.clone())?.into_bytes()),
     };
-    let Description { env, spaces, network, custom_modules, head, normalizer, pixel_peaks, frame_stack, .. } =
+    let Description { env, spaces, network, custom_modules, head, normalizer, majorities, pixel_peaks, frame_stack, .. } =
         serde_json::from_slice(&text).map_err(malformed)?;
     let mut tensors = BTreeMap::new();
     for (name, view) in file.iter().filter(|(name, _)| ![CHECKSUM, LONG_DESCRIPTION].contains(name)) {
@@ -93,7 +96,7 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
     }
     let weights = Weights::new(network, tensors, custom_modules).map_err(malformed)?;
     let stacked = spaces.validate().and_then(|()| spaces.stacked(frame_stack.unwrap_or(1))).map_err(malformed)?;
-    let mut encoder = Encoder::with_stats(&stacked.obs, normalizer).map_err(malformed)?;
+    let mut encoder = Encoder::from_parts(&stacked.obs, normalizer, majorities).map_err(malformed)?;
     encoder.set_peaks(&pixel_peaks);
     Ok(Contents { env, spaces, encoder, weights, head })
 }
@@ -116,6 +119,7 @@ pub fn write(Contents { env, spaces, encoder, weights, mut head }: Contents) -> 
         custom_modules,
         head,
         normalizer: encoder.stats().cloned(),
+        majorities: encoder.majorities.clone(),
         pixel_peaks: encoder.peaks(),
     };
     let text = serde_json::to_string(&description).map_err(Error::other)?;

@@ -8,6 +8,7 @@ mod file;
 mod format;
 mod head;
 mod infer;
+mod majority;
 #[cfg(feature = "onnx")]
 mod onnx;
 mod policy;

@@ -66,7 +66,7 @@ impl NetworkPolicy {
         if !fits || architecture.side_inputs != 0 {
             return Err(Error::Setting(format!("the network's input does not fit {} observations", spaces.obs)));
         }
-        format::check_size(&stacked, architecture, encoder.stats().is_some())?;
+        format::check_size(&stacked, architecture, &encoder)?;
         let parts = spaces.action.parts().into_iter().zip(&spaces.presentation.action);
         Ok(Self {
             rounded: parts

@@ -123,7 +123,7 @@ impl Envs {
         Self::of(Holder::Bare(env), is_guest, notices)
     }
 
-    /// A whole run, as the program has it.
+    /// A whole run, as the program has it, and what `auto` has to say of its choice.
     #[staticmethod]
     fn for_run(
         py: Python<'_>,
@@ -131,20 +131,20 @@ impl Envs {
         source: Option<Source>,
         folder: PathBuf,
         resumes: bool,
-    ) -> Result<(Self, Learner)> {
+    ) -> Result<(Self, Learner, Option<String>)> {
         let (job, is_guest) = (crate::job(config)?, matches!(source, Some(Source::Guest(..))));
         let mut kept = None;
-        let (mut trainer, config) = py.detach(|| {
+        let (mut trainer, config, choice) = py.detach(|| {
             let share = |agent| kept.insert(Shared::new(agent, false)).clone();
             let prepared = job.prepare_with(|spec, threads| maker(source, &job, spec, threads), share)?;
-            let config = prepared.config.clone();
+            let (config, choice) = (prepared.config.clone(), prepared.choice.as_ref().map(ToString::to_string));
             let mut trainer = if resumes { prepared.resume_in(folder)? } else { prepared.start_in(folder)? };
-            trainer.restore().map(|()| (trainer, config))
+            trainer.restore().map(|()| (trainer, config, choice))
         })?;
         let (shared, notices) = (kept.expect("a prepared job has an agent"), trainer.state().take_notices());
         shared.state().progress = trainer.progress();
         let learner = Learner { shared: shared.clone(), settings: serde_json::to_string(&config)? };
-        Ok((Self::of(Holder::Trainer(trainer.into(), shared), is_guest, notices)?, learner))
+        Ok((Self::of(Holder::Trainer(trainer.into(), shared), is_guest, notices)?, learner, choice))
     }
 
     /// From now on, steps are for `learner`, which has taken `lifetime` in all. This ends any run, and frees its folder.

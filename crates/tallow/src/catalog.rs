@@ -8,8 +8,8 @@ use tallow_core::{Result, Spaces, check};
 use tallow_runner::RunSettings;
 use toml::Table;
 
-use crate::LaunchSettings;
 use crate::settings::{apply, to_table};
+use crate::{Job, LaunchSettings};
 
 /// An algorithm that the program knows.
 #[derive(Debug)]
@@ -89,7 +89,7 @@ impl AlgorithmEntry {
 
     /// The algorithm with this name.
     pub fn named(name: &str) -> Result<&'static Self> {
-        let unknown = || check::unknown("algorithm", name, ALGORITHMS.iter().map(|entry| entry.name));
+        let unknown = || check::unknown("algorithm", name, ALGORITHMS.iter().map(|entry| entry.name).chain([Job::AUTO]));
         ALGORITHMS.iter().find(|entry| entry.name == name).ok_or_else(unknown)
     }
 

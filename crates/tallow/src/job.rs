@@ -16,11 +16,11 @@ use crate::settings::{apply, read_toml, to_table, to_value};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Job {
-    /// The algorithm's name.
+    /// The algorithm's name, or [`auto`](Self::AUTO).
     pub algorithm: String,
     /// The environment's name.
     pub env: String,
-    /// The preset's name, or `none`. By default it is the tuned one, if there is one.
+    /// The preset's name, or `none`. By default it is the tuned one if there is one, and else `general`.
     pub preset: Option<String>,
     /// Arguments for the environment.
     pub env_args: Table,
@@ -39,11 +39,14 @@ pub struct Job {
 }
 
 impl Job {
+    /// In place of an algorithm's name, this has one [chosen](crate::Choice) once the environment has been made.
+    pub const AUTO: &str = "auto";
+
     /// An evaluation plays at most this many episodes at once.
     #[doc(hidden)]
     pub const EVALUATION_LANES: usize = 16;
 
-    /// A run of `algorithm` on `env`, with the tuned preset if there is one.
+    /// A run of `algorithm` on `env`, with the tuned preset if there is one, and else the general one.
     pub fn new(algorithm: &str, env: &str) -> Self {
         Self {
             algorithm: algorithm.into(),

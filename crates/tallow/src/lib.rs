@@ -1,9 +1,12 @@
 #![doc = include_str!("../README.md")]
 
 mod catalog;
+mod choice;
+mod general;
 mod imported;
 mod job;
 mod launch;
+mod plan;
 mod prepare;
 mod presets;
 mod resume;
@@ -11,6 +14,7 @@ mod resume;
 pub mod settings;
 
 pub use catalog::{ALGORITHMS, AlgorithmEntry};
+pub use choice::Choice;
 pub use job::Job;
 pub use launch::{DeviceKind, LaunchSettings};
 pub use prepare::Prepared;

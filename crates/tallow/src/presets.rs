@@ -4,8 +4,9 @@ use serde::Deserialize;
 use tallow_core::{Error, Result, check};
 use toml::Table;
 
-/// The preset that is used unless another is named.
-const DEFAULT: &str = "tuned";
+/// The preset that is used unless another is named, where there is one.
+const TUNED: &str = "tuned";
+const GENERAL: &str = "general";
 const NONE: &str = "none";
 
 /// Settings for some algorithms on some environments.
@@ -23,7 +24,7 @@ pub struct Preset {
     pub settings: Table,
 }
 
-/// Every preset. Of several that match a run, the first applies.
+/// Every preset but the general one. Of several that match a run, the first applies.
 pub fn presets() -> &'static [Preset] {
     #[derive(Deserialize)]
     struct File {
@@ -39,8 +40,15 @@ pub fn presets() -> &'static [Preset] {
     &ALL
 }
 
-/// The settings of the preset `name`, or of the tuned one if there is one.
-pub(crate) fn find(name: Option<&str>, algorithm: &str, env: &str) -> Result<Table> {
+/// What a preset's name has led to.
+pub(crate) enum Found {
+    Settings(Table),
+    /// The [general](crate::general) preset, whose settings depend on the problem.
+    General,
+}
+
+/// The preset `name` or, without one, the tuned preset if there is one and else the general one.
+pub(crate) fn find(name: Option<&str>, algorithm: &str, env: &str) -> Result<Found> {
     let bare = env.strip_prefix("gym:").unwrap_or(env);
     let covers = |pattern: &String| pattern.strip_suffix('*').map_or(pattern == bare, |start| bare.starts_with(start));
     let matching = || {
@@ -48,11 +56,12 @@ pub(crate) fn find(name: Option<&str>, algorithm: &str, env: &str) -> Result<Tab
             .iter()
             .filter(|preset| preset.algorithms.iter().any(|name| name == algorithm) && preset.envs.iter().any(covers))
     };
-    match (matching().find(|preset| preset.name == name.unwrap_or(DEFAULT)), name) {
-        (Some(preset), _) => Ok(preset.settings.clone()),
-        (None, None | Some(NONE)) => Ok(Table::new()),
+    match (matching().find(|preset| preset.name == name.unwrap_or(TUNED)), name) {
+        (Some(preset), _) => Ok(Found::Settings(preset.settings.clone())),
+        (None, None | Some(GENERAL)) => Ok(Found::General),
+        (None, Some(NONE)) => Ok(Found::Settings(Table::new())),
         (None, Some(name)) => {
-            let known = matching().map(|preset| preset.name.as_str()).chain([NONE]);
+            let known = matching().map(|preset| preset.name.as_str()).chain([GENERAL, NONE]);
             Err(Error::Setting(format!("{algorithm} on {env}: {}", check::unknown("preset", name, known))))
         }
     }

@@ -17,7 +17,7 @@ pub use self::noise::ActionNoise;
 use self::noise::ColouredNoise;
 pub use self::settings::{OffPolicySettings, Unit};
 use crate::player::Player;
-use crate::reward_scale::RewardScale;
+use crate::reward_scale::{Measure, RewardScale};
 use crate::{Context, NetworkSettings, Setup, Trainables};
 
 /// The part of an off-policy algorithm that is its own.
@@ -115,11 +115,15 @@ impl<L: Learner> OffPolicy<L> {
         let Setup { spaces, lanes, seed, .. } = &setup;
         let noise_width = if spaces.action.is_discrete() { 0 } else { spaces.action.width() };
         settings.action_noise.iter().try_for_each(|noise| noise.validate(noise_width))?;
-        let mut player =
-            Player::new(&setup, learner.actor(), learner.head(&spaces.action), network.normalize, settings.gamma)?;
-        if let Some(bound) = learner.value_bound() {
-            player.reward_scale = Some(RewardScale::new(*lanes, settings.gamma).within(bound));
-        }
+        let scale = |measure| RewardScale::new(measure, *lanes, settings.gamma);
+        let reward_scale = match learner.value_bound() {
+            Some(bound) => {
+                Some(scale(Measure::of(network.normalize, Measure::Return).unwrap_or(Measure::Clipped)).within(bound))
+            }
+            None => Measure::of(network.normalize, Measure::Reward).map(scale),
+        };
+        let player =
+            Player::new(&setup, learner.actor(), learner.head(&spaces.action), network.normalize, reward_scale)?;
         Ok(Self {
             added_noise: vec![0.0; if settings.action_noise.is_some() { lanes * noise_width } else { 0 }],
             episodes_since_round: 0,

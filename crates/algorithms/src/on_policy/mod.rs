@@ -16,6 +16,7 @@ pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
 use crate::player::Player;
+use crate::reward_scale::{Measure, RewardScale};
 use crate::{Context, NetworkSettings, Setup};
 
 /// The logged KL is measured on at most this many rows, spread evenly.
@@ -89,7 +90,9 @@ impl<L: Learner> OnPolicy<L> {
         setup.plan_input(network)?;
         let (collector, model, learner) = make_parts(&mut setup)?;
         setup.check_modules()?;
-        let player = Player::new(&setup, &model.network, model.head.clone(), network.normalize, gamma)?;
+        let reward_scale = Measure::of(network.normalize, Measure::Return)
+            .map(|measure| RewardScale::new(measure, setup.lanes, gamma));
+        let player = Player::new(&setup, &model.network, model.head.clone(), network.normalize, reward_scale)?;
         Ok(Self { learner, model, learning_rate, player, collector })
     }
 

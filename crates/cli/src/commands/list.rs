@@ -1,12 +1,13 @@
 use std::io::{Write, stdout};
 
-use crate::{ALGORITHMS, EnvSpec, presets};
+use crate::{ALGORITHMS, EnvSpec, Job, presets};
 use anyhow::Result;
 
 use super::table;
 
 pub fn run() -> Result<u8> {
     let mut algorithms = table(&["ALGORITHM", "ACTIONS", ""]);
+    algorithms.add_row([Job::AUTO, "any", "One of those below, chosen from the spaces and the steps"]);
     algorithms.add_rows(ALGORITHMS.iter().map(|entry| [entry.name, entry.actions, entry.description]));
 
     let mut envs = table(&["ENVIRONMENT", ""]);
@@ -21,6 +22,7 @@ pub fn run() -> Result<u8> {
     tuned.add_rows(
         presets().iter().map(|preset| [preset.name.clone(), preset.algorithms.join(", "), preset.envs.join(", ")]),
     );
+    tuned.add_row(["general", "all", "any; used where there is no tuned one"]);
     writeln!(stdout(), "{}\n\n{}\n\n{}", algorithms.trim_fmt(), envs.trim_fmt(), tuned.trim_fmt())?;
     Ok(0)
 }

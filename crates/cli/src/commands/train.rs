@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use crate::sb3::ZooFile;
 use crate::settings::{parse_assignment, parse_value};
-use crate::{Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
+use crate::{Choice, Error, Job, RunFolder, Summary, Table, Trainer, Value, read_toml};
 use anyhow::Result;
 use clap::Args;
 use tallow_core::InFile;
@@ -24,7 +24,7 @@ pub struct Train {
 /// The flags that describe a job.
 #[derive(Args)]
 pub struct JobFlags {
-    /// dqn, soft-dqn, mdqn, pqn, reinforce, a2c, ppo, sac, sac-v, td3 or xqc [default: the config file's, or dqn]
+    /// auto, dqn, soft-dqn, mdqn, pqn, reinforce, a2c, ppo, sac, sac-v, td3 or xqc [default: the config file's, or dqn]
     #[arg(value_name = "ALGO", requires = "env")]
     algorithm: Option<String>,
     /// A native name, gym:ID, gym:module:NAME or atari:GAME [default: the config file's, or CartPole-v1]
@@ -34,7 +34,7 @@ pub struct JobFlags {
     /// The root of all randomness
     #[arg(long, value_name = "N", value_parser = parse_value)]
     seed: Option<Value>,
-    /// A preset from `tallow list`, or none [default: tuned]
+    /// A preset from `tallow list`, or none [default: tuned if there is one, else general]
     #[arg(long, value_name = "NAME")]
     preset: Option<String>,
     /// A TOML file of settings, such as an earlier run's config.toml, or RL Zoo's .yml
@@ -88,8 +88,9 @@ impl Changes {
 
 impl Train {
     pub fn run(self) -> Result<u8> {
-        let job = self.job.into_job()?;
+        let mut job = self.job.into_job()?;
         let prepared = job.prepare()?;
+        follow(prepared.choice.as_ref(), &mut job);
         let folder = self.out.map_or_else(|| new_folder(&job), Ok)?;
         let trainer = prepared.start_in(&folder)?;
         say(format_args!("training {} on {} in {}", job.algorithm, job.env, folder.display()));
@@ -147,6 +148,14 @@ impl Resume {
                 Ok(0)
             }
         }
+    }
+}
+
+/// Names the chosen algorithm in `job`, if there was a choice, and tells the user.
+pub fn follow(choice: Option<&Choice>, job: &mut Job) {
+    if let Some(choice) = choice {
+        say(choice);
+        job.algorithm = choice.algorithm.into();
     }
 }
 

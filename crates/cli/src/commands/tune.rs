@@ -6,9 +6,9 @@ use clap::Args;
 
 use super::sweep::{CARRY_ON, Workers};
 use super::terminal::{INTERRUPTED, interrupt_flag, quoted, say};
-use super::train::JobFlags;
+use super::train::{JobFlags, follow};
 use crate::tune::{Journal, Search, built_in_space};
-use crate::{Error, read_toml};
+use crate::{Error, Job, read_toml};
 
 #[derive(Args)]
 pub struct Tune {
@@ -30,7 +30,12 @@ pub struct Tune {
 impl Tune {
     pub fn run(self) -> Result<u8> {
         let pinned: Vec<_> = self.job.set.iter().map(|(key, _)| key.clone()).collect();
-        let job = self.job.into_job()?;
+        let mut job = self.job.into_job()?;
+        if job.algorithm == Job::AUTO {
+            // The device may exist only where the trials run.
+            let choice = job.clone().set("device", "cpu").prepare()?.choice;
+            follow(choice.as_ref(), &mut job);
+        }
         let mut space = self.space.map_or_else(|| built_in_space(&job.algorithm), read_toml)?;
         for key in pinned.iter().filter(|key| space.remove(*key).is_some()) {
             say(format_args!("`{key}` stays as --set gives it, and is not searched"));

@@ -105,7 +105,9 @@ fn train(
     } else {
         let mut job = job.clone();
         job.cores = Some(cores);
-        Some(job.prepare()?.start_in(folder)?)
+        let prepared = job.prepare()?;
+        let choice = prepared.choice.as_ref().map(ToString::to_string);
+        Some(prepared.start_in(folder)?.with_notices(choice))
     };
     let Some(trainer) = trainer else { return finished(folder) };
     let (bar, ticks, name) = (bar.clone(), ticks.clone(), folder.file_name().unwrap_or_default().to_owned());

@@ -56,14 +56,15 @@ def train(
 
     `env` is anything that a model takes, or a name that the program knows. `out` is a folder for the logs, policies and
     checkpoints; with `resume`, a run that is there goes on. The bar shows in a terminal or a notebook by default.
-    The `algorithm` "auto" is PPO, which takes any spaces. The model's `summary` holds the run's scores.
+    The `algorithm` "auto" is chosen from the spaces and the steps, and printed. The model's `summary` holds the scores.
     """
     environment = Environment(env, env_args, masks_in_info=True, prefers_native=True)
+    # Until the run has chosen, arguments are translated as those of PPO.
     kind = class_for("ppo" if algorithm == "auto" else algorithm)
     model = kind.__new__(kind)
     model._begin(masks_in_info=True)
     of_run = {key: plain(key, settings.pop(key)) for key in (*FOR_RUNS, "eval_env_args") if key in settings}
-    config: Json = {"algorithm": kind._algorithm} | ({} if out else {"checkpoint_freq": 0}) | of_run
+    config: Json = {"algorithm": algorithm} | ({} if out else {"checkpoint_freq": 0}) | of_run
     config |= ({} if steps is None else {"steps": plain("steps", steps)}) | model._translate(settings, None).settings
     if model._schedules:
         raise Refusal("a run's settings are written to a file, so a schedule must be a word such as 'lin_3e-4'")
@@ -72,7 +73,11 @@ def train(
 
     model._run = pathlib.Path(out).absolute() if out else tempfile.TemporaryDirectory(prefix="tallow-")
     source, folder = environment.source(config.get("adapt_env", True)), out or model._run.name
-    environment.native, learner = Envs.for_run(json.dumps(config | environment.config()), source, folder, resume)
+    config |= environment.config()
+    environment.native, learner, choice = Envs.for_run(json.dumps(config), source, folder, resume)
+    if choice:
+        print(choice, file=sys.stderr)
+        model.__class__ = class_for(json.loads(learner.settings)["algorithm"])
     model._adopt(learner, {})
     model._env, native = environment, environment.native
     shows = sys.stderr.isatty() or "ipykernel" in sys.modules if progress_bar is None else progress_bar

@@ -46,7 +46,7 @@ pub enum Rival {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const ADVICE: &str = "try `normalize=true`, more `steps`, more exploration, or `tallow tune`";
+        const ADVICE: &str = "try `normalize=auto` if that is off, more `steps`, more exploration, or `tallow tune`";
         let [ours, theirs] = [self.policy_return, self.rival_return].map(Figure::new);
         let scores = format!("{ours} against {theirs} over {} episodes", self.episodes);
         match &self.rival {
