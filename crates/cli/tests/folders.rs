@@ -63,6 +63,7 @@ fn an_edit_is_refused_if_stored_state_depends_on_it_and_otherwise_recorded() {
         ("reinforce CartPole-v1", "gamma", "0.5"),
         ("dqn CartPole-v1", "gamma", "0.5"),
         ("dqn CartPole-v1", "normalize", "true"),
+        ("dqn CartPole-v1 --set normalize=auto", "normalize", "true"),
         ("dqn CartPole-v1 --set replay=proportional", "priority_exponent", "0.1"),
         ("sac Pendulum-v1", "ent_coef", "0.1"),
     ]

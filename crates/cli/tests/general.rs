@@ -52,7 +52,8 @@ fn whatever_auto_chooses_can_be_built() {
 #[test]
 fn auto_says_what_it_chose_and_its_config_repeats_the_run() {
     let desk = Desk::new();
-    let (_, said) = desk.expect(0, "train auto Pendulum-v1 --preset general --steps 300 --set net_arch=[8] --out first");
+    let (_, said) =
+        desk.expect(0, "train auto Pendulum-v1 --preset general --steps 300 --set net_arch=[8] --out first");
     assert!(said.starts_with("auto chose xqc, as actions are continuous"), "{said}");
     desk.run("train --config first/config.toml --out second");
     desk.assert_same_run("first", "second");

@@ -35,6 +35,8 @@ fn a_simulator_that_exists_only_once_is_evaluated_between_its_episodes() {
         assert!(assert_solves(&desk, env, "").contains("between episodes"));
         desk.refuse(2, &format!("train ppo gym:habits:{env} --set n_envs=2"), "`n_envs` must be 1");
     }
+    desk.run("train auto gym:habits:Listening --steps 1e6 --set stop_seconds=0.01 --out long");
+    assert!(desk.text("long/config.toml").contains("n_envs = 1\n"));
     desk.run("train dqn gym:habits:Listening --steps 100 --set eval_freq=33 --set log_freq=1000 --out waits");
     assert_eq!(desk.logs("waits")["time/total_timesteps"], ["40", "70", "100"]);
     assert_eq!(desk.json("waits/summary.json")["episodes"], 10);

@@ -15,7 +15,8 @@ NEUTRAL = {
 
 def layers(env: Any) -> list[Any]:
     """Each wrapper from the outside in, and then the environment itself."""
-    return [env, *layers(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
+    is_wrapper = isinstance(env, gymnasium.Wrapper | gymnasium.vector.VectorWrapper)
+    return [env, *layers(env.env)] if is_wrapper else [env]
 
 
 def episode_limit(env: Any) -> int | None:

@@ -95,7 +95,8 @@ impl Encoder {
 
     /// With `majorities`, it is free of scale.
     pub(crate) fn from_parts(space: &Space, stats: Option<RunningStats>, majorities: Vec<Majority>) -> Result<Self> {
-        let mut encoder = if majorities.is_empty() { Self::new(space, stats.is_some()) } else { Self::scale_free(space) };
+        let mut encoder =
+            if majorities.is_empty() { Self::new(space, stats.is_some()) } else { Self::scale_free(space) };
         let width = |stats: &Option<RunningStats>| stats.as_ref().map(RunningStats::width);
         if width(&stats) != width(&encoder.stats) || majorities.len() != encoder.majorities.len() {
             return Err(Error::Input("the normaliser does not fit the observations".into()));
@@ -126,7 +127,10 @@ impl Encoder {
                 ("mean", column(stats, RunningStats::mean)),
                 ("variance", column(stats, RunningStats::variance)),
                 ("usual", self.majorities.iter().map(|usual| usual.value).collect()),
-                ("unusual", self.majorities.iter().map(|usual| stats.count().saturating_sub(usual.lead) as f32).collect()),
+                (
+                    "unusual",
+                    self.majorities.iter().map(|usual| stats.count().saturating_sub(usual.lead) as f32).collect(),
+                ),
             ]
         });
         let peaks = ("pixel_peaks", self.peaks().into_iter().map(f32::from).collect::<Vec<_>>());

@@ -84,8 +84,18 @@ pub fn read(bytes: &[u8]) -> Result<Contents> {
         Ok(long) => Cow::Borrowed(long.data()),
         Err(_) => Cow::Owned(migrate::policy(format_version, text.clone())?.into_bytes()),
     };
-    let Description { env, spaces, network, custom_modules, head, normalizer, majorities, pixel_peaks, frame_stack, .. } =
-        serde_json::from_slice(&text).map_err(malformed)?;
+    let Description {
+        env,
+        spaces,
+        network,
+        custom_modules,
+        head,
+        normalizer,
+        majorities,
+        pixel_peaks,
+        frame_stack,
+        ..
+    } = serde_json::from_slice(&text).map_err(malformed)?;
     let mut tensors = BTreeMap::new();
     for (name, view) in file.iter().filter(|(name, _)| ![CHECKSUM, LONG_DESCRIPTION].contains(name)) {
         let values: Vec<f32> = view.data().as_chunks().0.iter().map(|bytes| f32::from_le_bytes(*bytes)).collect();

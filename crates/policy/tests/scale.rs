@@ -47,7 +47,8 @@ fn images_indices_and_flags_are_left_as_they_are() {
     alone.observe(Obs::Pixels(&[0, 200, 9, 100]));
     assert_eq!(alone.encode(Obs::Pixels(&[1, 2]), &mut Vec::new()).unwrap(), Obs::Pixels(&[1, 2]));
 
-    let parts = [("a", image), ("b", Space::Discrete(2)), ("c", Space::MultiBinary(1)), ("d", Space::bounded(1, 0.0, 99.0))];
+    let parts =
+        [("a", image), ("b", Space::Discrete(2)), ("c", Space::MultiBinary(1)), ("d", Space::bounded(1, 0.0, 99.0))];
     let mut mixed = Encoder::scale_free(&Space::Dict(parts.map(|(name, space)| (name.into(), space)).into()));
     mixed.observe(Obs::Mixed { floats: &[0.0, 0.0, 10.0, 1.0, 1.0, 30.0], pixels: &[0, 4, 1, 2] });
     let obs = Obs::Mixed { floats: &[1.0, 1.0, 40.0], pixels: &[1, 4] };

@@ -133,6 +133,7 @@ impl Envs {
         resumes: bool,
     ) -> Result<(Self, Learner, Option<String>)> {
         let (job, is_guest) = (crate::job(config)?, matches!(source, Some(Source::Guest(..))));
+        let job = if resumes { job.continuing(&folder)? } else { job };
         let mut kept = None;
         let (mut trainer, config, choice) = py.detach(|| {
             let share = |agent| kept.insert(Shared::new(agent, false)).clone();

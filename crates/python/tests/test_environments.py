@@ -100,6 +100,14 @@ def test_logged_returns_are_from_before_the_wrappers_that_rescale_them():
     assert model.get_vec_normalize_env() is env and env.obs_rms.count > 30
 
 
+def test_a_model_is_free_of_scale_unless_its_environment_normalises():
+    assert A2C("MlpPolicy", Counter()).normalize == "auto"
+    assert A2C("MlpPolicy", Counter(), normalize=False).normalize is False
+    vector = gym.wrappers.vector.NormalizeReward(gym.vector.SyncVectorEnv([Counter]))
+    for env in (VecNormalize(DummyVecEnv([Counter])), gym.wrappers.NormalizeReward(Counter()), vector):
+        assert A2C("MlpPolicy", env).normalize is False
+
+
 def test_results_do_not_depend_on_the_number_of_workers():
     models = [A2C("MlpPolicy", "CartPole-v1", n_envs=4, threads=threads, seed=0).learn(400) for threads in (1, 3)]
     assert same(*models)

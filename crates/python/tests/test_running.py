@@ -31,6 +31,15 @@ def test_a_folder_that_holds_a_run_is_only_resumed():
     assert tallow.train(Counter, "a2c", 200, "run", resume=True).summary["episodes"] == 66
 
 
+def test_auto_says_what_it_chose_and_keeps_to_that_when_the_run_is_extended(capsys):
+    assert type(tallow.train("Pendulum-v1", steps=50, preset="general", net_arch=[8])) is tallow.XQC
+    assert capsys.readouterr().err.startswith("auto chose xqc, as ")
+    first = tallow.train("CartPole-v1", steps=100, out="run", preset="general", net_arch=[8])
+    # A new run of this length would be another algorithm's, with more lanes.
+    longer = tallow.train("CartPole-v1", steps=1e6, out="run", resume=True, preset="general", stop_seconds=0.05)
+    assert type(first) is type(longer) is tallow.DQN and longer.num_timesteps > 100
+
+
 def test_evaluate_reports_what_the_environment_says_and_uses_masks():
     scores = tallow.evaluate(tallow.train(Counter(), steps=50), Counter, episodes=3)
     assert (scores.mean_return, scores.success_rate, scores.info, scores.returns) == (3, 1, {"now": 3}, [3] * 3)

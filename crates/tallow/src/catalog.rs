@@ -89,7 +89,8 @@ impl AlgorithmEntry {
 
     /// The algorithm with this name.
     pub fn named(name: &str) -> Result<&'static Self> {
-        let unknown = || check::unknown("algorithm", name, ALGORITHMS.iter().map(|entry| entry.name).chain([Job::AUTO]));
+        let unknown =
+            || check::unknown("algorithm", name, ALGORITHMS.iter().map(|entry| entry.name).chain([Job::AUTO]));
         ALGORITHMS.iter().find(|entry| entry.name == name).ok_or_else(unknown)
     }
 

@@ -7,7 +7,7 @@ use tallow_runner::{RunFolder, RunSettings};
 use toml::{Table, Value};
 
 use crate::LaunchSettings;
-use crate::settings::{apply, read_toml, to_table, to_value};
+use crate::settings::{apply, read_toml, split_net_arch, to_table, to_value};
 
 /// A run, described by names and settings.
 ///
@@ -67,6 +67,21 @@ impl Job {
         let path = folder.as_ref().join(RunFolder::CONFIG);
         let missing = migrate::MISSING_SETTINGS.parse().map_err(Error::other)?;
         Self::new("", "").preset("none").config(missing)?.config(read_toml(&path)?).in_file(path)
+    }
+
+    /// This job, with the algorithm and the settings that it leaves open as the run in `folder` has them, if any.
+    ///
+    /// What `auto` and the general preset give depends on `steps`, so without this a longer job would be another run.
+    pub fn continuing(mut self, folder: impl AsRef<Path>) -> Result<Self> {
+        if !folder.as_ref().join(RunFolder::CONFIG).exists() {
+            return Ok(self);
+        }
+        let mut stored = Self::of_run(folder)?;
+        if self.algorithm == Self::AUTO || self.algorithm == stored.algorithm {
+            stored.settings.extend(split_net_arch(self.settings)?);
+            (self.algorithm, self.settings) = (stored.algorithm, stored.settings);
+        }
+        Ok(self)
     }
 
     /// Uses the preset with this name, or `none`.

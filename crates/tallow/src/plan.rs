@@ -9,7 +9,7 @@ use toml::{Table, Value};
 
 use crate::general::{self, Problem};
 use crate::presets::{self, Found};
-use crate::settings::{apply, to_table};
+use crate::settings::{apply, split_net_arch, to_table};
 use crate::{AlgorithmEntry, Choice, Job, LaunchSettings, Prepared};
 
 /// Other libraries' names for settings, where the nearest by spelling would mislead.
@@ -27,21 +27,6 @@ const SYNONYMS: [(&str, &str); 7] = [
 const INCIDENTAL: [&str; 3] = ["threads", "device", "cuda_graphs"];
 /// A buffer of images that might take more than this is measured before it is allowed.
 const LARGE_BUFFER_BYTES: f64 = 1e9;
-
-/// Takes Stable-Baselines3's `net_arch = {pi = [..], vf = [..]}` apart.
-fn split_net_arch(mut settings: Table) -> Result<Table> {
-    let Some(Value::Table(parts)) = settings.get("net_arch").cloned() else { return Ok(settings) };
-    settings.remove("net_arch");
-    for (part, widths) in parts {
-        let key = match part.as_str() {
-            "pi" | "actor" => "net_arch",
-            "vf" | "qf" | "critic" => "critic_net_arch",
-            _ => return Err(check::unknown("part of `net_arch`", &part, ["pi", "vf", "qf"])),
-        };
-        check::require(key, "twice", settings.insert(key.into(), widths).is_none(), "given once")?;
-    }
-    Ok(settings)
-}
 
 /// Where the training environment comes from.
 pub(crate) trait Source {
@@ -239,4 +224,3 @@ impl Plan {
         Ok(Prepared { trainer, config, choice: self.choice })
     }
 }
-

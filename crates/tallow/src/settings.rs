@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use tallow_core::{Error, InFile, Result};
+use tallow_core::{Error, InFile, Result, check};
 use toml::{Table, Value};
 
 /// TOML has no null, so this word stands for a setting that is switched off.
@@ -108,6 +108,21 @@ pub(crate) fn apply<T: DeserializeOwned>(defaults: &Table, overrides: &Table) ->
         }
     }
     table.try_into().map_err(|cause| Error::Setting(cause.to_string()))
+}
+
+/// Takes Stable-Baselines3's `net_arch = {pi = [..], vf = [..]}` apart.
+pub(crate) fn split_net_arch(mut settings: Table) -> Result<Table> {
+    let Some(Value::Table(parts)) = settings.get("net_arch").cloned() else { return Ok(settings) };
+    settings.remove("net_arch");
+    for (part, widths) in parts {
+        let key = match part.as_str() {
+            "pi" | "actor" => "net_arch",
+            "vf" | "qf" | "critic" => "critic_net_arch",
+            _ => return Err(check::unknown("part of `net_arch`", &part, ["pi", "vf", "qf"])),
+        };
+        check::require(key, "twice", settings.insert(key.into(), widths).is_none(), "given once")?;
+    }
+    Ok(settings)
 }
 
 fn is_none(value: &Value) -> bool {

@@ -42,7 +42,10 @@ pub fn expand(table: Table) -> Result<Vec<(String, Job)>> {
     }
     let mut file: File =
         table.try_into().map_err(|cause| Error::Setting(cause.to_string().trim_end().replace('\n', " ")))?;
-    file.algorithms.iter().filter(|name| *name != Job::AUTO).try_for_each(|name| AlgorithmEntry::named(name).map(drop))?;
+    file.algorithms
+        .iter()
+        .filter(|name| *name != Job::AUTO)
+        .try_for_each(|name| AlgorithmEntry::named(name).map(drop))?;
     for key in file.settings.keys().chain(file.grid.keys()) {
         check::require(
             key,

@@ -51,7 +51,7 @@ class Assembly(Policy):
         spaces = environment.native.spaces
         usual = policy_settings(kind, described(spaces)[0], json.loads(_native.defaults(self._algorithm)))
         settings |= self._translate(keywords, spaces).settings | environment.config()
-        usual |= {} if environment.normalizer() else {"normalize": "auto"}
+        usual |= {} if environment.normalizes() else {"normalize": "auto"}
         self._build((usual | self._defaults if preset == "none" else {}) | settings, spaces, {})
         self._review()
         self._attach(environment)

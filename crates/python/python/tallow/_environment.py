@@ -165,6 +165,12 @@ class Environment:
         """The `VecNormalize` around it."""
         return self.vector.normalizer if self.vector else None
 
+    def normalizes(self) -> bool:
+        """Whether it has a normalising wrapper whose job Tallow has not taken over."""
+        layers = tallow_wrappers.layers(self.lanes[0].env if self.lanes else self.given)
+        names = ("NormalizeObservation", "NormalizeReward")
+        return bool(self.normalizer()) or any(tallow_wrappers.is_a(layer, name) for layer in layers for name in names)
+
     def latest(self) -> Step:
         """The latest step of training."""
         if self.vector is None:

@@ -77,7 +77,7 @@ def train(
     environment.native, learner, choice = Envs.for_run(json.dumps(config), source, folder, resume)
     if choice:
         print(choice, file=sys.stderr)
-        model.__class__ = class_for(json.loads(learner.settings)["algorithm"])
+    model.__class__ = class_for(json.loads(learner.settings)["algorithm"])
     model._adopt(learner, {})
     model._env, native = environment, environment.native
     shows = sys.stderr.isatty() or "ipykernel" in sys.modules if progress_bar is None else progress_bar
