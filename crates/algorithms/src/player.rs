@@ -39,10 +39,13 @@ impl Player {
             Auto::Auto => Encoder::scale_free(&spaces.obs),
             Auto::Fixed(normalize) => Encoder::new(&spaces.obs, normalize),
         };
+        // A graph would freeze whatever a user's module does on the host.
+        let backend = setup.backend.for_agent();
+        let backend = if setup.modules.names().next().is_some() { backend.without_graphs() } else { backend };
         Ok(Self {
             policy: NetworkPolicy::with_head(shown, encoder, network, head)?,
             stack,
-            backend: setup.backend.for_agent(),
+            backend,
             reward_scale,
             exploration: seed.stream("exploration").rng(),
             actions: vec![0.0; lanes * spaces.action.width()],

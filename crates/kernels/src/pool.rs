@@ -19,6 +19,8 @@ use crate::pace::Pace;
 pub const TASK_COST: usize = 100_000;
 /// The work that a thread claims at once, if there is enough for all.
 const CLAIM_COST: usize = 1_000_000;
+/// What copying a byte counts for.
+const BYTE_COST: usize = 1;
 /// How long an idle worker stays awake for more.
 const LINGER: Duration = Duration::from_micros(300);
 const SPINS_PER_YIELD: u32 = 256;
@@ -111,6 +113,11 @@ impl Pool {
         result
     }
 
+    /// Calls `copy` on each of some `parts`, which move these `bytes` in all. One core alone cannot keep memory busy.
+    pub fn share_copies<T: Send>(&self, parts: impl Iterator<Item = T>, bytes: usize, copy: impl Fn(&mut T) + Sync) {
+        self.for_each(parts, bytes.saturating_mul(BYTE_COST), copy);
+    }
+
     /// The threads that would now share work of this `cost` in multiply-adds.
     pub(crate) fn at_hand(&self, cost: usize) -> usize {
         self.0
@@ -166,7 +173,9 @@ impl Pool {
 
         // SAFETY: the job lives until this function returns, and nobody else has this claim.
         unsafe { Job::fulfil(&job, 0) };
-        while job.unfinished.load(Acquire) > 0 && board.run_one(End::Front) {}
+        while job.unfinished.load(Acquire) > 0 && board.run_one(End::Front) {
+            std::hint::spin_loop();
+        }
         wait_until(|| job.unfinished.load(Acquire) == 0, Duration::MAX);
         drop(workers);
         if let Ok(Some(payload)) = job.panics.into_inner().map(|mut panics| panics.pop()) {
@@ -201,7 +210,7 @@ impl Board {
             (!bounds(unclaimed).is_empty())
                 .then(|| if let End::Front = end { unclaimed + (1 << 32) } else { unclaimed - 1 })
         };
-        let Ok(claimed) = self.unclaimed.fetch_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
+        let Ok(claimed) = self.unclaimed.try_update(Acquire, Relaxed, shrink).map(bounds) else { return false };
         let index = if let End::Front = end { claimed.start } else { claimed.end - 1 };
         // SAFETY: the claim synchronises with the store that published this job, and its owner neither returns nor
         // publishes another until `unfinished` is zero, which needs the decrement that ends this call.
