@@ -1,6 +1,7 @@
 //! The general preset: settings for a problem that nobody has tuned for, from what is known before it is played.
 
 use tallow_core::{Space, Spaces};
+use tallow_policy::Stem;
 use toml::{Table, toml};
 
 /// What the preset follows.
@@ -29,7 +30,8 @@ impl Problem<'_> {
     /// The preset of the algorithm with this name.
     pub fn settings(&self, algorithm: &str) -> Table {
         let own = match algorithm {
-            "dqn" | "soft-dqn" | "mdqn" => self.dqn(),
+            "dqn" => merged([self.dqn(), toml! { double = true }]),
+            "soft-dqn" | "mdqn" => self.dqn(),
             "pqn" => self.pqn(),
             "reinforce" => self.reinforce(),
             "a2c" => self.a2c(),
@@ -43,37 +45,34 @@ impl Problem<'_> {
     }
 
     fn every_run(&self) -> Table {
-        // The horizon is a third of an episode.
-        let gamma = self.episode_limit.map_or(0.99, |limit| (1e3 - 3e3 / limit as f64).round() / 1e3);
         toml! {
             n_envs = (self.lanes)
             eval_freq = ((self.steps / 10).max(1_000))
             normalize = "auto"
-            gamma = (gamma.clamp(0.97, 0.99))
+            gamma = (self.gamma(3.0))
         }
     }
 
     fn dqn(&self) -> Table {
         let own = toml! {
-            learning_rate = (self.falling_rate(2e-3))
+            learning_rate = (self.falling_rate(1e-3))
             batch_size = 64
-            n_steps = 3
-            double = true
+            dueling = true
             target_update_interval = ((self.steps / 200).clamp(50, 8_000))
             exploration_fraction = 0.2
-            exploration_final_eps = 0.02
+            exploration_final_eps = 0.05
         };
         merged([self.replay(), self.dense(128), own])
     }
 
     fn sac(&self) -> Table {
         let own = toml! {
-            learning_rate = (self.rate(1.5e-3))
+            learning_rate = (self.falling_rate(3e-3))
             batch_size = 128
-            n_steps = 3
             tau = 0.02
             ent_coef = "auto"
             initial_ent_coef = 0.1
+            noise_correlation = 0.5
         };
         merged([self.replay(), self.dense(128), own])
     }
@@ -82,9 +81,9 @@ impl Problem<'_> {
         let own = toml! {
             learning_rate = (self.falling_rate(2e-3))
             batch_size = 128
-            n_steps = 3
             tau = 0.02
             noise_std = 0.2
+            noise_correlation = 0.5
         };
         merged([self.replay(), self.dense(128), own])
     }
@@ -92,8 +91,8 @@ impl Problem<'_> {
     fn xqc(&self) -> Table {
         let own = toml! {
             learning_rate = (self.falling_rate(3e-3))
-            n_steps = 3
             tau = 0.02
+            noise_correlation = 0.5
         };
         merged([self.replay(), self.dense(128), own])
     }
@@ -116,7 +115,7 @@ impl Problem<'_> {
             learning_rate = (self.falling_rate(2e-3))
             n_steps = (self.rollout(256, 4_096))
             batch_size = (power_of_two(self.steps / 1_000, 64, 256))
-            n_epochs = (if self.has_large_images() { 4 } else { 10 })
+            n_epochs = (if self.has_images() { 4 } else { 10 })
             gae_lambda = 0.9
             ent_coef = (self.entropy_bonus())
         };
@@ -143,13 +142,16 @@ impl Problem<'_> {
         merged([self.dense(64), own])
     }
 
-    /// The warm-up, and as many updates for each step as keep a short run thorough and a long one quick.
+    /// A warm-up that travels far, and as many updates for each step as keep a short run thorough and a long one quick.
     fn replay(&self) -> Table {
         let (lanes, least) = (self.lanes as u64, if self.has_large_images() { 4 } else { 1 });
-        let steps_per_update = power_of_two(self.steps / 12_000, least, 8);
+        let steps_per_update = power_of_two(self.steps / 12_000, least, 4);
         toml! {
             buffer_size = (if self.has_large_images() { 100_000 } else { 1_000_000 })
-            learning_starts = ((self.steps / 20).min(10_000))
+            learning_starts = ((self.steps / 10).min(10_000))
+            warm_up_repetition = 0.9
+            gamma = (self.gamma(1.0))
+            n_steps = 3
             train_freq = ((steps_per_update / lanes).max(1))
             gradient_steps = ((lanes / steps_per_update).max(1))
         }
@@ -162,7 +164,7 @@ impl Problem<'_> {
 
     /// Two layers of `width`, or of twice that for many inputs. Images keep the layers that follow convolutions.
     fn dense(&self, width: usize) -> Table {
-        if self.spaces.obs.widths().pixels > 0 {
+        if self.has_images() {
             return Table::new();
         }
         let width = if self.spaces.obs.widths().floats > 64 { 2 * width } else { width };
@@ -173,17 +175,28 @@ impl Problem<'_> {
         if self.spaces.action.is_continuous() { 0.001 } else { 0.01 }
     }
 
-    /// Deep convolutions need a lower rate than the `usual` one.
-    fn rate(&self, usual: f64) -> f64 {
-        if self.has_large_images() { 3e-4 } else { usual }
+    /// The discount of which an episode lasts these many `horizons`, within 0.97 and 0.99.
+    fn gamma(&self, horizons: f64) -> f64 {
+        let thousandths = self.episode_limit.map_or(990.0, |limit| 1e3 * (1.0 - horizons / limit as f64));
+        thousandths.round().clamp(970.0, 990.0) / 1e3
     }
 
+    /// Convolutions need a lower rate than the `usual` one.
     fn falling_rate(&self, usual: f64) -> String {
-        format!("lin_{}", self.rate(usual))
+        let rate = match (self.has_large_images(), self.has_images()) {
+            (true, _) => 3e-4,
+            (_, true) => usual.min(1e-3),
+            _ => usual,
+        };
+        format!("lin_{rate}")
+    }
+
+    fn has_images(&self) -> bool {
+        self.spaces.obs.widths().pixels > 0
     }
 
     fn has_large_images(&self) -> bool {
-        let is_large = |space: &Space| tallow_policy::Stem::Auto.resolve(space) == tallow_policy::Stem::Atari;
+        let is_large = |space: &Space| Stem::Auto.resolve(space) == Stem::Atari;
         self.spaces.obs.inputs().iter().any(|part| is_large(&part.space))
     }
 }
