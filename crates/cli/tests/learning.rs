@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use tallow_cli::{Job, RunFolder};
+use tallow_cli::{Job, Preset, RunFolder, presets};
 use tallow_core::{Seed, mean_and_variance};
 use tallow_models::{Modules, PolicyFile};
 use tallow_runner::{Ending, Summary, evaluate};
@@ -157,8 +157,12 @@ fn textbook_reinforce_solves_cart_pole_and_its_baseline_lowers_the_variance() {
 #[test]
 #[ignore = "slow"]
 fn munchausen_widens_the_action_gap_on_cart_pole() {
+    let is_munchausens =
+        |preset: &&Preset| preset.algorithms.contains(&"mdqn".into()) && preset.envs[0] == "CartPole-v1";
+    let settings = &presets().iter().find(is_munchausens).unwrap().settings;
     let [plain, wide] = ["dqn", "mdqn"].map(|algorithm| {
-        let job = Job::new(algorithm, "CartPole-v1").set("steps", 20_000).set("log_freq", 100);
+        let job = Job::new(algorithm, "CartPole-v1").preset("none").config(settings.clone()).unwrap();
+        let job = job.set("steps", 20_000).set("log_freq", 100);
         mean_and_variance(for_ten_seeds(&job, |job| logged_mean(job, "train/action_gap"))).0
     });
     println!("mean action gap: DQN {plain:.3}, Munchausen DQN {wide:.3}");

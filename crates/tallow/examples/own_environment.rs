@@ -32,7 +32,7 @@ impl Env for Homing {
 fn main() -> Result<()> {
     let make = || TimeLimit::new(Homing::default(), 50);
     check_env(make)?;
-    let job = Job::new("dqn", "Homing").set("steps", 30_000).set("target_update_interval", 500);
+    let job = Job::new("dqn", "Homing").set("steps", 30_000);
     let mut trainer = job.prepare_on(|lanes| Serial::new(lanes, make))?.trainer.observed_by(ProgressBar::default());
     println!("{}", trainer.train()?);
 
