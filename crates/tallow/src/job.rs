@@ -7,7 +7,7 @@ use tallow_runner::{RunFolder, RunSettings};
 use toml::{Table, Value};
 
 use crate::LaunchSettings;
-use crate::settings::{apply, read_toml, to_table, to_value};
+use crate::settings::{apply, read_toml, split_net_arch, to_table, to_value};
 
 /// A run, described by names and settings.
 ///
@@ -16,11 +16,11 @@ use crate::settings::{apply, read_toml, to_table, to_value};
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Job {
-    /// The algorithm's name.
+    /// The algorithm's name, or [`auto`](Self::AUTO).
     pub algorithm: String,
     /// The environment's name.
     pub env: String,
-    /// The preset's name, or `none`. By default it is the tuned one, if there is one.
+    /// The preset's name, or `none`. By default it is the tuned one if there is one, and else `general`.
     pub preset: Option<String>,
     /// Arguments for the environment.
     pub env_args: Table,
@@ -39,11 +39,14 @@ pub struct Job {
 }
 
 impl Job {
+    /// In place of an algorithm's name, this has one [chosen](crate::Choice) once the environment has been made.
+    pub const AUTO: &str = "auto";
+
     /// An evaluation plays at most this many episodes at once.
     #[doc(hidden)]
     pub const EVALUATION_LANES: usize = 16;
 
-    /// A run of `algorithm` on `env`, with the tuned preset if there is one.
+    /// A run of `algorithm` on `env`, with the tuned preset if there is one, and else the general one.
     pub fn new(algorithm: &str, env: &str) -> Self {
         Self {
             algorithm: algorithm.into(),
@@ -64,6 +67,21 @@ impl Job {
         let path = folder.as_ref().join(RunFolder::CONFIG);
         let missing = migrate::MISSING_SETTINGS.parse().map_err(Error::other)?;
         Self::new("", "").preset("none").config(missing)?.config(read_toml(&path)?).in_file(path)
+    }
+
+    /// This job, with the algorithm and the settings that it leaves open as the run in `folder` has them, if any.
+    ///
+    /// What `auto` and the general preset give depends on `steps`, so without this a longer job would be another run.
+    pub fn continuing(mut self, folder: impl AsRef<Path>) -> Result<Self> {
+        if !folder.as_ref().join(RunFolder::CONFIG).exists() {
+            return Ok(self);
+        }
+        let mut stored = Self::of_run(folder)?;
+        if self.algorithm == Self::AUTO || self.algorithm == stored.algorithm {
+            stored.settings.extend(split_net_arch(self.settings)?);
+            (self.algorithm, self.settings) = (stored.algorithm, stored.settings);
+        }
+        Ok(self)
     }
 
     /// Uses the preset with this name, or `none`.
