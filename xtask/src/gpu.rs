@@ -14,7 +14,7 @@ const CUDA_PACKAGES: &str = "cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cu
 const METAL_PACKAGES: &str = "rust=1.96 rust-std-aarch64-apple-darwin=1.96";
 
 /// The test programs that also run on a GPU when they are built for one.
-pub const DEVICE_TESTS: [&str; 15] = [
+pub const DEVICE_TESTS: [&str; 17] = [
     "--package",
     "tallow-models",
     "--package",
@@ -28,6 +28,8 @@ pub const DEVICE_TESTS: [&str; 15] = [
     "norms",
     "--test",
     "operations",
+    "--test",
+    "recurrent",
     "--test",
     "devices",
 ];

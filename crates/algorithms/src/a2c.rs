@@ -44,6 +44,8 @@ impl Default for A2cSettings {
                 critic_net_arch: None,
                 shared_trunk: false,
                 shared_stem: true,
+                recurrent: None,
+                recurrent_size: 256,
             },
             return_steps: None,
             batch_size: None,
@@ -64,7 +66,13 @@ impl Algorithm for A2cSettings {
         let (ActorCriticSettings { n_steps, gae_lambda, normalize_advantage, .. }, gamma) =
             (self.actor_critic.clone(), self.on_policy.gamma);
         OnPolicy::new(setup, &self.on_policy, Some(&self.actor_critic), A2c { normalize_advantage }, |setup| {
-            if self.return_steps.is_some() {
+            if let Some(steps) = self.return_steps {
+                check::require(
+                    "return_steps",
+                    steps,
+                    self.actor_critic.recurrent.is_none(),
+                    "none in a recurrent network",
+                )?;
                 let rows = self.batch_size.unwrap_or(n_steps.saturating_mul(setup.lanes));
                 return Collector::returns(self.return_steps, rows, gamma, setup);
             }
@@ -92,7 +100,7 @@ tallow_models::inputs!(Batch { rows, advantage, target });
 
 /// Climbs mean(A·ln π(a|s)), and moves V toward the returns.
 fn terms(model: &Model, Batch { rows, advantage, target }: &Batch) -> Result<Terms> {
-    let [output, value] = model.outputs(&rows.obs)?;
+    let [output, value] = model.outputs(rows)?;
     let (policy, backend) = (model.distribution(&output, rows)?, model.network.backend());
     Ok(Terms {
         objective: weighted_mean(&policy.log_prob(&rows.action)?, advantage, backend)?,
@@ -104,9 +112,9 @@ fn terms(model: &Model, Batch { rows, advantage, target }: &Batch) -> Result<Ter
 
 impl Learner for A2c {
     fn update(&mut self, model: &mut Model, experience: &Experience<'_>, context: &mut Context<'_>) -> Result<()> {
-        let [_, value] = model.outputs(&experience.rows.obs)?;
+        let [_, value] = model.outputs(&experience.rows)?;
         let Estimates { mut advantages, returns } =
-            experience.estimates(&values(&value)?, &model.values(&experience.final_obs)?, context)?;
+            experience.estimates(&values(&value)?, &model.final_values(experience)?, context)?;
         if self.normalize_advantage {
             standardize(&mut advantages);
         }

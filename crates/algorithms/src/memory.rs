@@ -1,6 +1,6 @@
 use bytesize::ByteSize;
 use tallow_core::{Error, Result, Space};
-use tallow_models::{Architecture, Layer};
+use tallow_models::{Architecture, Layer, Recurrent};
 
 /// An estimate of a run's memory, which refuses a total that the machine cannot hold.
 #[derive(Debug)]
@@ -37,8 +37,10 @@ impl Memory {
 
     pub fn reserve_network(&mut self, architecture: &Architecture) -> Result<()> {
         let sum = |size: fn(&Layer) -> usize| architecture.layers().map(|layer| size(layer) as f64).sum::<f64>();
+        // A recurrent layer keeps its gates too, and each row carries its states.
+        let states = 5.0 * architecture.memory().map_or(0, Recurrent::side) as f64;
         // Weights come with a gradient, two moments, a target and saved copies; outputs with gradients and spares.
-        let floats = 8.0 * sum(Layer::parameters) + 3.0 * self.batch_rows as f64 * sum(Layer::outputs);
+        let floats = 8.0 * sum(Layer::parameters) + 3.0 * self.batch_rows as f64 * (sum(Layer::outputs) + states);
         self.reserve("`net_arch` and the batch size", 4.0 * floats)
     }
 

@@ -1,8 +1,8 @@
 //! What every agent does besides learning: acting, and keeping track of scale.
 
-use tallow_core::{Archive, Auto, Error, Metrics, Obs, Persist, Policy, Result, Rng, Spaces, Steps, check};
+use tallow_core::{Archive, Auto, Error, Metrics, Obs, Policy, Result, Rng, Spaces, Steps, check};
 use tallow_models::candle_core::DType;
-use tallow_models::tallow_policy::{FrameStack, Row};
+use tallow_models::tallow_policy::{FrameStack, Row, States};
 use tallow_models::{Backend, Encoder, Head, Network, NetworkPolicy, Tensor};
 
 use crate::reward_scale::RewardScale;
@@ -14,6 +14,9 @@ pub struct Player {
     pub backend: Backend,
     /// What each lane has shown in training. The policy has stacks of its own, for evaluation.
     pub stack: Option<FrameStack>,
+    pub states: States,
+    /// Those after the latest actions, which count once their step is recorded.
+    acted_states: States,
     pub reward_scale: Option<RewardScale>,
     pub exploration: Rng,
     /// Indices, or values on a scale of ±1 that are not yet clipped.
@@ -39,12 +42,18 @@ impl Player {
             Auto::Auto => Encoder::scale_free(&spaces.obs),
             Auto::Fixed(normalize) => Encoder::new(&spaces.obs, normalize),
         };
-        // A graph would freeze whatever a user's module does on the host.
+        // A graph would freeze how sequences are cut, and whatever a user's module does on the host.
         let backend = setup.backend.for_agent();
-        let backend = if setup.modules.names().next().is_some() { backend.without_graphs() } else { backend };
+        let backend = if setup.modules.names().next().is_some() || network.architecture().memory().is_some() {
+            backend.without_graphs()
+        } else {
+            backend
+        };
         Ok(Self {
             policy: NetworkPolicy::with_head(shown, encoder, network, head)?,
             stack,
+            states: States::new(network.architecture(), *lanes),
+            acted_states: States::default(),
             backend,
             reward_scale,
             exploration: seed.stream("exploration").rng(),
@@ -63,7 +72,8 @@ impl Player {
     ) -> Result<()> {
         self.check(obs, actions)?;
         let (obs, rng) = (self.stack.as_mut().map_or(obs, |stack| stack.with(obs)), &mut self.exploration);
-        self.policy.choose(obs, &mut self.actions, |row, action| choose(row, rng, action))?;
+        self.acted_states.clone_from(&self.states);
+        self.policy.choose(obs, &mut self.acted_states, &mut self.actions, |row, action| choose(row, rng, action))?;
         let space = &self.policy.spaces().action;
         let rows =
             self.policy.encoder.masks(obs).take_while(|mask| !mask.is_empty()).zip(self.actions.chunks(space.width()));
@@ -122,6 +132,8 @@ impl Player {
             stack.advance();
             stack.begin_episodes(steps.ended_lanes());
         }
+        self.states.clone_from(&self.acted_states);
+        self.states.begin_episodes(steps.ended_lanes());
         self.reward_scale.iter_mut().for_each(|scale| scale.observe(steps));
         Ok(())
     }
@@ -129,6 +141,7 @@ impl Player {
     pub fn truncate_episodes(&mut self) {
         self.reward_scale.iter_mut().for_each(RewardScale::truncate_episodes);
         self.stack.iter_mut().for_each(|stack| stack.begin_episodes(0..self.actions.len()));
+        self.states.begin_episodes(0..self.actions.len());
     }
 
     /// Scales rewards that are each the sum of up to `steps` steps' rewards.
@@ -146,7 +159,8 @@ impl Player {
         match share {
             Share::Learned => archive.parts([&mut self.policy.encoder, &mut self.exploration]),
             Share::Lanes => {
-                archive.slice("latest actions", &mut self.actions).and_then(|()| self.stack.persist(archive))
+                archive.slice("latest actions", &mut self.actions)?;
+                archive.parts([&mut self.stack, &mut self.states])
             }
             Share::Buffer => Ok(()),
         }

@@ -2,7 +2,6 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::rand::seq::SliceRandom;
 use tallow_core::{Archive, Persist, Rng, Schedule, Spaces, check, mean_and_variance};
 use tallow_models::loss::{clipped_surrogate, squared_error};
 use tallow_models::{Backend, Result, Tensor, values};
@@ -47,6 +46,8 @@ impl Default for PpoSettings {
                 critic_net_arch: None,
                 shared_trunk: false,
                 shared_stem: true,
+                recurrent: None,
+                recurrent_size: 256,
             },
             batch_size: 64,
             n_epochs: 10,
@@ -92,7 +93,7 @@ impl Learner for Ppo {
         let mut order: Vec<u32> = (0..experience.reward.len() as u32).collect();
         let last_full_batch = (order.len() / batch_size).saturating_sub(1);
         for epoch in 1..=n_epochs {
-            order.shuffle(&mut self.shuffling);
+            experience.shuffle(&mut order, &mut self.shuffling);
             for (index, minibatch) in rollout.minibatches(&order, batch_size)?.enumerate() {
                 let minibatch = minibatch?;
                 if let Some(limit) = target_kl
@@ -122,7 +123,7 @@ impl Learner for Ppo {
 /// Climbs mean min(ρ·A, clip(ρ, 1 − ε, 1 + ε)·A), with ρ = π(a|s) / π_old(a|s), and moves V toward the returns.
 fn terms(model: &Model, minibatch: &Minibatch) -> Result<Terms> {
     let Minibatch { rows, old_log_prob, advantage, target, epsilon, value_bounds } = minibatch;
-    let [output, mut value] = model.outputs(&rows.obs)?;
+    let [output, mut value] = model.outputs(rows)?;
     if let Some([low, high]) = value_bounds {
         value = value.clamp(low, high)?;
     }
@@ -169,14 +170,14 @@ impl<'a> Rollout<'a> {
         let (mut old_log_probs, mut old_values) = (Vec::new(), Vec::new());
         for part in experience.rows.parts()? {
             let part = part?;
-            let [output, value] = model.network.forward_detached(&part.obs, None)?;
+            let [output, value] = model.network.forward_detached(&part.obs, part.memory.as_ref())?;
             old_log_probs.extend(values(&model.distribution(&output, &part)?.log_prob(&part.action)?)?);
             old_values.extend(values(&value)?);
         }
         Ok(Self {
             experience,
             old_log_probs,
-            estimates: experience.estimates(&old_values, &model.values(&experience.final_obs)?, context)?,
+            estimates: experience.estimates(&old_values, &model.final_values(experience)?, context)?,
             old_values,
             clip_range: settings.clip_range.at(context.progress),
             clip_range_vf: settings.clip_range_vf.map(|range| range.at(context.progress) as f32),
@@ -187,7 +188,7 @@ impl<'a> Rollout<'a> {
 
     /// The rows in this `order`, `size` at a time.
     fn minibatches(&self, order: &[u32], size: usize) -> Result<impl Iterator<Item = Result<Minibatch>>> {
-        Ok(self.experience.rows.minibatches(order, size)?.map(|minibatch| {
+        Ok(self.experience.minibatches(order, size)?.map(|minibatch| {
             let (rows, picked) = minibatch?;
             let [old_log_probs, mut advantages, returns] =
                 [&self.old_log_probs, &self.estimates.advantages, &self.estimates.returns].map(|all| pick(all, rows));
@@ -228,7 +229,7 @@ struct Drift {
 
 impl Drift {
     fn of(model: &Model, Minibatch { rows, old_log_prob, .. }: &Minibatch) -> Result<Self> {
-        let [output, _] = model.outputs(&rows.obs)?;
+        let [output, _] = model.outputs(rows)?;
         let log_ratios = values(&(model.distribution(&output, rows)?.log_prob(&rows.action)? - old_log_prob)?)?;
         let changes: Vec<_> = log_ratios.iter().map(|&log_ratio| f64::from(log_ratio).exp_m1()).collect();
         let (kl, _) = mean_and_variance(

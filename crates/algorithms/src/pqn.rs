@@ -5,7 +5,6 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::rand::seq::SliceRandom;
 use tallow_core::{Archive, Persist, Progress, Rng, Schedule, Spaces, check};
 use tallow_models::distribution::Choices;
 use tallow_models::loss::squared_error;
@@ -168,8 +167,8 @@ impl Learner for Pqn {
         let mut order: Vec<u32> = (0..returns.len() as u32).collect();
         let last_full_batch = (order.len() / self.batch_size).saturating_sub(1);
         for epoch in 1..=self.n_epochs {
-            order.shuffle(&mut self.shuffling);
-            for (index, minibatch) in experience.rows.minibatches(&order, self.batch_size)?.enumerate() {
+            experience.shuffle(&mut order, &mut self.shuffling);
+            for (index, minibatch) in experience.minibatches(&order, self.batch_size)?.enumerate() {
                 let (ids, rows) = minibatch?;
                 let [targets, weights] = [&returns, &weights].map(|all| pick(all, ids));
                 let [target, weight] = context.backend.matrices(ids.len(), [&targets[..], &weights])?;

@@ -58,6 +58,10 @@ def stable_baselines(library: str, workload: Workload, threads: int, device: str
     run, settings = workload.get("train") or workload["python"], dict(workload.get("settings", {}))
     if "net_arch" in settings:
         settings["policy_kwargs"] = {"net_arch": settings.pop("net_arch")}
+    if settings.pop("recurrent", None):
+        settings["policy_kwargs"] = {"lstm_hidden_size": settings.pop("recurrent_size")}
+    if settings.pop("her", False):
+        settings["replay_buffer_class"] = importlib.import_module(library).HerReplayBuffer
     env: Any
     if run["env"].startswith("atari:"):
         importlib.import_module("ale_py")
@@ -65,10 +69,12 @@ def stable_baselines(library: str, workload: Workload, threads: int, device: str
         env, policy = vec_env.VecFrameStack(frames, 4), "CnnPolicy"
     else:
         module, _, name = run["env"].removeprefix("gym:").rpartition(":")
-        source = getattr(importlib.import_module(module), name) if module else name
-        env = env_util.make_vec_env(source, run["n_envs"], seed=0, wrapper_class=with_masks if prefix else None)
+        source = getattr(importlib.import_module(module), name, name) if module else name
+        wrapper = with_masks if prefix == "Maskable" else None
+        env = env_util.make_vec_env(source, run["n_envs"], seed=0, wrapper_class=wrapper)
         policy = "MultiInputPolicy" if env.observation_space.shape is None else "MlpPolicy"
     algorithm = getattr(importlib.import_module(library), prefix + run["algorithm"].upper())
+    policy = policy.replace("Policy", "LstmPolicy") if prefix == "Recurrent" else policy
     model = algorithm(policy, env, seed=0, device=device, **settings)
     if run.get("predicts"):
         obs = env.reset()[0]
@@ -194,6 +200,7 @@ def main() -> None:
     peers: dict[str, Callable[[], float]] = {
         "sb3": lambda: stable_baselines("stable_baselines3", workload, int(threads), device),
         "sb3-masked": lambda: stable_baselines("sb3_contrib", workload, int(threads), device, "Maskable"),
+        "sb3-recurrent": lambda: stable_baselines("sb3_contrib", workload, int(threads), device, "Recurrent"),
         "sbx": lambda: stable_baselines("sbx", workload, int(threads), device),
         "tallow": lambda: (
             stable_baselines("tallow", workload, int(threads), device)

@@ -13,10 +13,10 @@ fn config(job: Job) -> Table {
 fn the_general_preset_applies_where_no_tuned_one_does_and_under_the_users_settings() {
     for entry in ALGORITHMS {
         let env = if entry.actions == "discrete" { "MountainCar-v0" } else { "MountainCarContinuous-v0" };
-        let job = Job::new(entry.name, env).set("batch_size", 48);
+        let job = Job::new(entry.name, env).set("gamma", 0.48);
         let [general, none] = ["general", "none"].map(|preset| config(job.clone().preset(preset)));
         assert_eq!((general["normalize"].as_str(), none["normalize"].as_bool()), (Some("auto"), Some(false)));
-        assert_eq!(general["batch_size"].as_integer(), Some(48));
+        assert_eq!(general["gamma"].as_float(), Some(0.48));
         assert_eq!(config(job) == general, !["dqn", "sac", "xqc"].contains(&entry.name), "{}", entry.name);
     }
 }

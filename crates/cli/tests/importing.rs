@@ -14,7 +14,7 @@ use tallow_models::{Network, values};
 
 fn desk() -> Desk {
     let desk = Desk::new();
-    for name in ["cart-pole.zip", "ppo.zip", "ppo.pkl", "recurrent.zip", "payload.zip", "payload.pkl"] {
+    for name in ["cart-pole.zip", "ppo.zip", "ppo.pkl", "tqc.zip", "payload.zip", "payload.pkl"] {
         desk.write(name, &FILES[name]);
     }
     desk.write("ppo.yml", include_bytes!("../../sb3/tests/zoo.yml"));
@@ -90,7 +90,7 @@ fn import_writes_a_policy_file_and_eval_takes_the_model_itself() {
     desk.refuse(2, "eval cart-pole.zip --env Acrobot-v1", "the model's actions are discrete(2)");
     desk.refuse(2, "eval pole.safetensors --vecnormalize ppo.pkl", "--vecnormalize is for");
     desk.refuse(2, "import cart-pole.zip --out cart-pole.zip", "must end in .safetensors");
-    desk.refuse(2, "import recurrent.zip --out out.safetensors", "RecurrentPPO");
+    desk.refuse(2, "import tqc.zip --out out.safetensors", "TQCPolicy");
     desk.refuse(1, "import pole.safetensors --out out.safetensors", "pole.safetensors");
 }
 

@@ -100,7 +100,7 @@ fn settings_are_layered_and_files_from_windows_are_read() {
             "max_grad_norm = \"none\"",
         ];
         // The last two are the preset's and the algorithm's.
-        for line in expected.into_iter().chain(["batch_size = 64", "train_freq = 4"]) {
+        for line in expected.into_iter().chain(["batch_size = 128", "train_freq = 4"]) {
             assert!(config.lines().any(|found| found == line), "{line} is not in\n{config}");
         }
     }

@@ -55,6 +55,18 @@ fn each_algorithm_learns_what_only_a_stack_shows_and_its_policy_file_stacks_for_
 }
 
 #[test]
+fn a_recurrent_policy_learns_what_only_its_memory_shows_and_its_file_remembers_for_itself() {
+    for ((job, is_mixed), cell) in jobs().split_off(8).into_iter().zip(["gru", "lstm"]) {
+        let (quiz, desk) = (Quiz { is_mixed, is_delayed: true, ..Quiz::default() }, Desk::new());
+        let job = job.set("recurrent", cell).set("recurrent_size", 32).set("steps", 80_000).set("learning_rate", 4e-3);
+        prepare(&job, &quiz).unwrap().start_in(desk.path("run")).unwrap().train().unwrap();
+        let mut policy = PolicyFile::open(desk.path("run/best.safetensors")).unwrap().policy;
+        let scores = evaluate(&mut policy, &mut Serial::new(3, || quiz.clone()).unwrap(), 100, Seed(1)).unwrap();
+        assert!(scores.mean_return > 0.9, "{cell}: {scores:?}");
+    }
+}
+
+#[test]
 fn a_run_resumes_to_the_same_bytes_on_any_threads() {
     for ((job, is_mixed), frames) in jobs().into_iter().zip([3, 1, 2].into_iter().cycle()) {
         let (quiz, desk) = (Quiz { is_mixed, ..Quiz::default() }, Desk::new());

@@ -1,6 +1,6 @@
 use std::any::Any;
 
-use crate::{EnvSpec, Error, Metrics, Obs, Persist, Result, Rng, Spaces, Steps};
+use crate::{EnvSpec, Error, Judge, Metrics, Obs, Persist, Result, Rng, Spaces, Steps};
 
 /// Chooses actions. This is all that evaluation and deployment need.
 pub trait Policy: Send {
@@ -94,6 +94,11 @@ pub trait Agent: Any + Persist + Send {
         Ok(())
     }
 
+    /// Looks back on the episodes that have ended, and may have the environment `judge` them by other goals.
+    fn review(&mut self, _judge: Judge<'_>) -> Result<()> {
+        Ok(())
+    }
+
     /// Treats each lane's last step as truncated, because the environment is being reset.
     fn truncate_episodes(&mut self) -> Result<()>;
 
@@ -136,6 +141,10 @@ impl Agent for Box<dyn Agent> {
 
     fn finish(&mut self, progress: Progress) -> Result<()> {
         (**self).finish(progress)
+    }
+
+    fn review(&mut self, judge: Judge<'_>) -> Result<()> {
+        (**self).review(judge)
     }
 
     fn truncate_episodes(&mut self) -> Result<()> {

@@ -27,6 +27,13 @@ pub trait Env: Send + 'static {
     /// Records numbers about the episode that has just ended, for the logs. `is_success` gives a success rate.
     fn report(&self, _info: &mut Metrics) {}
 
+    /// What a step that led to the goal `achieved` would have come to, had the goal been `desired`.
+    ///
+    /// With this, and observations that have the parts `achieved_goal` and `desired_goal`, replay learns in hindsight.
+    fn judge(&self, _achieved: &[f32], _desired: &[f32]) -> Option<Outcome> {
+        None
+    }
+
     /// The most steps in an episode, if there is such a limit.
     fn episode_limit(&self) -> Option<u64> {
         None

@@ -6,6 +6,7 @@ mod checksum;
 mod env;
 mod error;
 mod figure;
+mod goals;
 mod lanes;
 mod metrics;
 #[doc(hidden)]
@@ -33,6 +34,7 @@ pub use error::{Error, Result};
 pub use figure::Figure;
 #[doc(hidden)]
 pub use figure::printable;
+pub use goals::{GoalPairs, GoalParts, Judge, Judgements};
 pub use lanes::{Lanes, Played};
 pub use metrics::Metrics;
 pub use obs::{Element, Obs, ObsBuffer, ObsMut, Widths};

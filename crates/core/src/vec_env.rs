@@ -4,7 +4,10 @@ use std::sync::atomic::AtomicBool;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Archive, Error, Meanwhile, Metrics, Obs, Persist, Picture, Result, Seed, Spaces, Status, check};
+use crate::{
+    Archive, Error, GoalPairs, Judgements, Meanwhile, Metrics, Obs, Persist, Picture, Result, Seed, Spaces, Status,
+    check,
+};
 
 /// Copies of an environment, called lanes, that step together and reset themselves.
 ///
@@ -55,6 +58,11 @@ pub trait VecEnv: Send {
     #[doc(hidden)]
     fn as_any(&mut self) -> Option<&mut dyn Any> {
         None
+    }
+
+    /// As [`Env::judge`](crate::Env::judge), for many steps at once.
+    fn judge(&mut self, _goals: GoalPairs<'_>) -> Result<Option<Judgements>> {
+        Ok(None)
     }
 
     /// What the first lane looks like now, for films.
@@ -111,6 +119,10 @@ impl<V: VecEnv + ?Sized> VecEnv for Box<V> {
 
     fn as_any(&mut self) -> Option<&mut dyn Any> {
         (**self).as_any()
+    }
+
+    fn judge(&mut self, goals: GoalPairs<'_>) -> Result<Option<Judgements>> {
+        (**self).judge(goals)
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

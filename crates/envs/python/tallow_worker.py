@@ -72,6 +72,7 @@ class Worker:
             b"R": self.reset,
             b"S": self.step,
             b"Z": self.rest,
+            b"G": self.judge,
             b"D": self.render,
             b"V": self.save,
             b"L": self.restore,
@@ -117,6 +118,14 @@ class Worker:
         """Answers whether the lane does."""
         self.resting.add(int(payload))
         return b"yes"
+
+    def method(self, name: str) -> Any:
+        """The environment's own, through its wrappers, or `None`."""
+        layers = importlib.import_module("tallow_wrappers").layers(getattr(self.lanes[0], "env", None))
+        return next((getattr(layer, name) for layer in layers if hasattr(layer, name)), None)
+
+    def judge(self, payload: bytes) -> bytes:
+        return bytes(importlib.import_module("tallow_goals").judge(payload, self.lanes[0].spaces[0], self.method))
 
     def picture(self) -> Any:
         return self.lanes[0].render()

@@ -2,8 +2,8 @@ use std::convert::Infallible;
 use std::ops::Range;
 
 use tallow_core::{
-    Action, Archive, Element, Env, Episode, Error, Lanes, Obs, ObsMut, Persist, Picture, Result, Rng, Seed, Spaces,
-    Steps, VecEnv, check,
+    Action, Archive, Element, Env, Episode, Error, GoalPairs, Judgements, Lanes, Obs, ObsMut, Persist, Picture, Result,
+    Rng, Seed, Spaces, Steps, VecEnv, check,
 };
 
 use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
@@ -120,6 +120,10 @@ impl<E: Env> VecEnv for Serial<E> {
 
     fn open_episode(&self, lane: usize) -> Option<Episode> {
         self.lanes.episode(lane)
+    }
+
+    fn judge(&mut self, goals: GoalPairs<'_>) -> Result<Option<Judgements>> {
+        Ok(goals.judged_by(|achieved, desired| self.copies[0].env.judge(achieved, desired)))
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

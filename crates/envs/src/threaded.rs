@@ -1,7 +1,10 @@
 use std::thread::{self, JoinHandle};
 
 use crossbeam::channel::{Receiver, Sender, bounded};
-use tallow_core::{Archive, Env, Error, Lanes, Obs, Persist, Picture, Result, Seed, Spaces, Steps, VecEnv, check};
+use tallow_core::{
+    Archive, Env, Error, GoalPairs, Judgements, Lanes, Obs, Persist, Picture, Result, Seed, Spaces, Steps, VecEnv,
+    check,
+};
 
 use crate::Serial;
 use crate::lanes::{MAX_LANES, check_actions, unequal_lanes};
@@ -121,6 +124,10 @@ impl<E: Env> VecEnv for Threaded<E> {
 
     fn episode_limit(&self) -> Option<u64> {
         self.shards[0].env.episode_limit()
+    }
+
+    fn judge(&mut self, goals: GoalPairs<'_>) -> Result<Option<Judgements>> {
+        self.shards[0].env.judge(goals)
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

@@ -46,6 +46,10 @@ impl<E: Env> Env for TimeLimit<E> {
         self.env.report(info);
     }
 
+    fn judge(&self, achieved: &[f32], desired: &[f32]) -> Option<Outcome> {
+        self.env.judge(achieved, desired)
+    }
+
     fn episode_limit(&self) -> Option<u64> {
         Some(self.env.episode_limit().map_or(self.max_steps, |inner| inner.min(self.max_steps)))
     }

@@ -27,8 +27,11 @@ pub struct Chain {
     pub cost: usize,
     /// The width of the input, then of each layer's output.
     widths: Vec<usize>,
+    /// The same, with each layer's scratch.
+    rooms: Vec<usize>,
     splits_by_rows: bool,
     mixes_rows: bool,
+    has_scratch: bool,
     /// Whether it has a ReLU. Only products that skip zeros cost no more in small blocks.
     has_zeros: bool,
     layout: Layout,
@@ -48,10 +51,15 @@ impl Chain {
         Self {
             layers: layers.iter().map(place).collect(),
             cost: layers.iter().map(|layer| layer.kernel().cost()).sum(),
+            rooms: [inputs]
+                .into_iter()
+                .chain(layers.iter().map(|layer| layer.outputs() + layer.kernel().scratch()))
+                .collect(),
             widths,
             splits_by_rows: layers.iter().all(|layer| layer.kernel().splits_by_rows()),
             has_zeros: layers.iter().any(|layer| { *layer }.fused_activation() == Some(&mut Activation::Relu)),
             mixes_rows: layers.iter().any(|layer| layer.kernel().mixes_rows()),
+            has_scratch: layers.iter().any(|layer| layer.kernel().scratch() > 0),
             layout,
         }
     }
@@ -60,11 +68,17 @@ impl Chain {
         self.widths[self.layers.len()]
     }
 
+    /// How much of a buffer of `len` values at this `place` holds a matrix, and not scratch.
+    #[inline]
+    pub fn matrix_len(&self, place: usize, len: usize) -> usize {
+        if self.rooms[place] == self.widths[place] { len } else { len / self.rooms[place] * self.widths[place] }
+    }
+
     /// Sizes `gradients` for the chain's input, if that is wanted, and for each layer's output, and returns the last.
     pub fn prepare<'a>(&self, gradients: &'a mut Buffers, rows: usize, to_input: bool) -> &'a mut [f32] {
         gradients.resize_with(self.widths.len(), Buffer::default);
         gradients[0].resize(if to_input { rows * self.widths[0] } else { 0 });
-        resize(&mut gradients[1..], rows, &self.widths[1..]);
+        resize(&mut gradients[1..], rows, &self.rooms[1..]);
         &mut gradients[self.layers.len()]
     }
 }
@@ -84,13 +98,13 @@ pub fn forward(
 ) {
     for (chain, outputs) in chains.iter().zip(&mut *outputs) {
         outputs.resize_with(chain.layers.len(), Buffer::default);
-        resize(outputs, rows, &chain.widths[1..]);
+        resize(outputs, rows, &chain.rooms[1..]);
     }
     let run = |chain: &Chain, input: Input<'_>, outputs: Block<'_, '_>, pass: Pass<'_>| {
         let mut input = input;
-        for ((layer, range), output) in chain.layers.iter().zip(outputs) {
+        for (place, ((layer, range), output)) in (1..).zip(chain.layers.iter().zip(outputs)) {
             layer.kernel().forward(&parameters[range.clone()], chain.layout, input, output, pass);
-            input = Input::Floats(output);
+            input = Input::Floats(&output[..chain.matrix_len(place, output.len())]);
         }
     };
     match chains {
@@ -120,13 +134,15 @@ pub fn backward(
     for_each_block(chains, gradients, rows, pass, |index, rows, gradients, pass| {
         let (chain, mut delta) = (&chains[index], gradients.next_back().unwrap_or_default());
         // The input, and then each layer's output.
-        let values = |place: usize| {
+        let values = |place: usize, widths: &[usize]| {
             let all = place.checked_sub(1).map_or(input, |layer| Input::Floats(&outputs[index][layer]));
-            all.rows(&rows, chain.widths[place])
+            all.rows(&rows, widths[place])
         };
         for ((place, (layer, range)), earlier) in chain.layers.iter().enumerate().rev().zip(gradients.rev()) {
-            let for_input = (!earlier.is_empty()).then_some(&mut *earlier);
-            let rows = Backward { input: values(place), output: values(place + 1).floats(), delta, for_input };
+            let len = chain.matrix_len(place, earlier.len());
+            let for_input = (len > 0).then_some(&mut earlier[..len]);
+            let (input, output) = (values(place, &chain.widths), values(place + 1, &chain.rooms).floats());
+            let rows = Backward { input, output, delta, for_input };
             layer.kernel().backward(&parameters[range.clone()], rows, pass);
             delta = earlier;
         }
@@ -145,7 +161,7 @@ fn for_each_block(
     let splits = chains.iter().all(|chain| chain.splits_by_rows);
     let cost = if splits { rows * chains.iter().map(|chain| chain.cost).sum::<usize>() } else { 0 };
     // Those that need the whole batch at once can still run side by side.
-    let needs_all_rows = mode == Mode::Training && chains.iter().any(|chain| chain.mixes_rows);
+    let needs_all_rows = chains.iter().any(|chain| chain.has_scratch || (mode == Mode::Training && chain.mixes_rows));
     let most = if chains.iter().all(|chain| chain.has_zeros) { TASKS } else { 2 };
     let tasks = (cost / LARGE_TASK_COST).min(rows * chains.len() / (2 * MIN_BLOCK_ROWS)).clamp(2, most) / 2 * 2;
     let wanted = if needs_all_rows { 1 } else { (rows / BLOCK_ROWS).max(tasks / chains.len()) };

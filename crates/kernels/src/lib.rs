@@ -24,7 +24,7 @@ pub use activation::Activation;
 #[doc(hidden)]
 pub use buffer::Buffer;
 pub use input::{Input, PIXEL_SCALE};
-pub use layers::{Activate, BatchNorm, Conv, Dense, Layer, LayerNorm};
+pub use layers::{Activate, BatchNorm, Cell, Conv, Dense, Layer, LayerNorm, Recurrent};
 pub use net::{Gradients, Net, Tape};
 #[doc(hidden)]
 pub use orthonormal::orthonormalize;

@@ -275,6 +275,15 @@ impl Net {
         }
     }
 
+    /// The state that each row of the last pass has left in a branch. It is empty unless that branch is recurrent.
+    pub fn states<'a>(&self, tape: &'a Tape, branch: usize) -> &'a [f32] {
+        let (Some(stage), Some(own)) = (self.stages.last(), tape.stages.last()) else { return &[] };
+        let (chain, buffer) = (&stage.chains[branch], &own.outputs[branch][0]);
+        let Layer::Recurrent(layer) = chain.layers[0].0 else { return &[] };
+        let outputs = chain.matrix_len(1, buffer.len());
+        &buffer[outputs..][..outputs * layer.cell.state()]
+    }
+
     /// Moves the running statistics toward those of the last forward pass, which was of `input`.
     pub fn track(&self, parameters: &mut [f32], input: Input<'_>, tape: &Tape) {
         if input.values() > 0 {
@@ -318,9 +327,9 @@ impl Net {
             for (index, (chain, outputs)) in stage.chains[..own.active].iter().zip(&own.outputs).enumerate() {
                 let mut input = stage.in_place(input, &tape.stages).unwrap_or(Input::Floats(&own.joined));
                 let mut deltas = own.gradients.get(index).into_iter().flatten().skip(1);
-                for ((layer, place), output) in chain.layers.iter().zip(outputs) {
+                for (at, ((layer, place), output)) in (1..).zip(chain.layers.iter().zip(outputs)) {
                     visit(layer, place.clone(), input, deltas.next().map_or(&[], |delta| delta));
-                    input = Input::Floats(output);
+                    input = Input::Floats(&output[..chain.matrix_len(at, output.len())]);
                 }
             }
         }

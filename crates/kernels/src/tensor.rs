@@ -23,6 +23,11 @@ pub enum Role {
         /// The length of a unit's row of weights.
         fan_in: usize,
     },
+    /// The weights or biases of the gates of this many recurrent units.
+    Gate {
+        /// Their number.
+        units: usize,
+    },
     /// What each normalised value is multiplied by.
     Gain,
     /// What is then added to it.

@@ -34,6 +34,7 @@ impl Init {
                 let gain = output_of.map_or(2_f32.sqrt(), |branch| output_gains.get(branch).copied().unwrap_or(1.0));
                 orthogonal(units, len / units, gain, rng)
             }
+            (_, Role::Gate { units }) => uniform(units),
             (_, Role::Gain | Role::Variance) => vec![1.0; len],
             _ => vec![0.0; len],
         };

@@ -34,8 +34,8 @@ pub use tallow_core::{
     Seed, Space, Spaces,
 };
 pub use tallow_policy::{
-    self, Activate, Activation, Architecture, Array, BatchNorm, Branch, Conv, Dense, Encoder, Extractor, Factor, Head,
-    Layer, LayerNorm, NetworkPolicy, PolicyFile, Pool, Stem, Weights,
+    self, Activate, Activation, Architecture, Array, BatchNorm, Branch, Cell, Conv, Dense, Encoder, Extractor, Factor,
+    Head, Layer, LayerNorm, NetworkPolicy, PolicyFile, Pool, Recurrent, Stem, Weights,
 };
 pub use trainable::Trainable;
 pub use {candle_core, candle_nn};

@@ -40,7 +40,7 @@ fn outputs_and_gradients<const N: usize>(
         let bytes = input.flatten_all()?.to_vec1::<u8>().unwrap_or_default();
         let floats = values(&input)?;
         let mut frozen = Frozen::new(network.weights()?)?;
-        let acted = frozen.infer(if pixels { Input::Bytes(&bytes) } else { Input::Floats(&floats) })?;
+        let acted = frozen.infer(if pixels { Input::Bytes(&bytes) } else { Input::Floats(&floats) }, &[])?.outputs;
         assert_close("a loaded network", &outputs[0], acted, 5e-5);
     }
     let joined = Tensor::cat(&outputs, 1)?;
@@ -168,7 +168,7 @@ fn convolution_gradients_match_pytorch() {
         network.infer(Obs::Pixels(&recorded.pixels), &mut acted).unwrap();
         assert_close("acting", &output, &acted, 1e-6);
         let mut frozen = Frozen::new(network.weights().unwrap()).unwrap();
-        assert_close("frozen", &output, frozen.infer(Input::Bytes(&recorded.pixels)).unwrap(), 1e-6);
+        assert_close("frozen", &output, frozen.infer(Input::Bytes(&recorded.pixels), &[]).unwrap().outputs, 1e-6);
         for (name, gradient) in
             network.gradients(&output.sqr().unwrap().sum_all().unwrap().backward().unwrap()).unwrap()
         {

@@ -69,7 +69,7 @@ fn assert_matches_pytorch(case: &str, architecture: &Architecture) -> Result<()>
                 assert_close(
                     "frozen",
                     &output,
-                    Frozen::new(network.weights()?)?.infer(Input::Floats(&pass.input))?,
+                    Frozen::new(network.weights()?)?.infer(Input::Floats(&pass.input), &[])?.outputs,
                     1e-5,
                 );
             }

@@ -1,6 +1,8 @@
 use serde::{Deserialize, Serialize};
 use tallow_core::{Error, Result, Space, check};
-use tallow_kernels::{Activate, Activation, BatchNorm, Dense, Input, Layer, LayerNorm, Layout, Net, TensorSpec};
+use tallow_kernels::{
+    Activate, Activation, BatchNorm, Cell, Dense, Input, Layer, LayerNorm, Layout, Net, Recurrent, TensorSpec,
+};
 
 use crate::Stem;
 
@@ -136,6 +138,31 @@ impl Architecture {
         self
     }
 
+    /// Starts each branch with a recurrent layer of `hidden` units, whose states are the side input.
+    ///
+    /// Call this after adding the branches. There must be no other side input.
+    pub fn recurrent(mut self, cell: Cell, hidden: usize) -> Self {
+        let first = Recurrent { cell, features: self.features(), hidden, states: self.branches.len(), index: 0 };
+        for (index, Branch { layers, .. }) in self.branches.iter_mut().enumerate() {
+            if let Some(Layer::Dense(dense)) = layers.first_mut() {
+                dense.inputs = hidden;
+            }
+            layers.insert(0, Layer::Recurrent(Recurrent { index, ..first }));
+        }
+        self.side_input(first.side())
+    }
+
+    /// The layer that gives the first branch memory, if there is one.
+    #[inline]
+    pub fn memory(&self) -> Option<&Recurrent> {
+        if let Layer::Recurrent(layer) = self.branches.first()?.layers.first()? { Some(layer) } else { None }
+    }
+
+    /// The width of the side input, unless that holds states.
+    pub fn foreign_inputs(&self) -> usize {
+        if self.memory().is_some() { 0 } else { self.side_inputs }
+    }
+
     /// Gives each branch its own copy of the trunk. There must be no side input.
     pub fn unshared(mut self) -> Self {
         let trunk = std::mem::take(&mut self.trunk);
@@ -263,6 +290,18 @@ impl Architecture {
         });
         if self.layers().any(Layer::needs_own_activation) {
             return refuse("SiLU and GELU must be layers of their own");
+        }
+        let expected = self.memory().into_iter().flat_map(|first| {
+            (0..self.branches.len())
+                .map(|index| Layer::Recurrent(Recurrent { index, states: self.branches.len(), ..*first }))
+        });
+        let recurrent = self.layers().filter(|layer| matches!(layer, Layer::Recurrent(_)));
+        let starts = |first: &Recurrent| {
+            first.features == self.features()
+                && self.branches.iter().map(|branch| branch.layers[0]).eq(expected.clone())
+        };
+        if !recurrent.copied().eq(expected.clone()) || !self.memory().is_none_or(starts) {
+            return refuse("a recurrent layer must start every branch or none");
         }
         if end.is_none_or(|end| end > self.inputs)
             || !fits(&self.trunk, self.extracted())

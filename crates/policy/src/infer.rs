@@ -12,8 +12,8 @@ pub trait Infer: Send + Sync {
     /// The layers.
     fn architecture(&self) -> &Architecture;
 
-    /// The first branch's rows for whole rows of `input`.
-    fn infer(&mut self, input: Input<'_>) -> Result<&[f32]>;
+    /// Runs whole rows of `input`. `side` is empty unless the network is [recurrent](crate::Recurrent).
+    fn infer(&mut self, input: Input<'_>, side: &[f32]) -> Result<Inferred<'_>>;
 
     /// A copy of the weights.
     fn weights(&self) -> Result<Weights>;
@@ -28,6 +28,15 @@ pub trait Infer: Send + Sync {
 
     /// Shares later passes between the threads of `pool`, if it can.
     fn use_pool(&mut self, _pool: Pool) {}
+}
+
+/// What the first branch makes of some rows.
+#[derive(Clone, Copy, Debug)]
+pub struct Inferred<'a> {
+    /// Each row's outputs.
+    pub outputs: &'a [f32],
+    /// The state that each row leaves, if the branch is recurrent.
+    pub states: &'a [f32],
 }
 
 /// Encoded observations as a network's input.
@@ -63,7 +72,7 @@ impl Frozen {
     pub fn new(weights: Weights) -> Result<Self> {
         let flat = weights.pack(Layout::Acting)?;
         let (architecture, mut parameters) = (weights.architecture, Buffer::zeros(flat.len()));
-        check::length("the side input", 0, architecture.side_inputs)?;
+        check::length("the side input", 0, architecture.foreign_inputs())?;
         parameters.copy_from_slice(&flat);
         let shared = Arc::new(Shared { net: architecture.net(Layout::Acting), architecture, parameters });
         Ok(Self { shared, pool: Pool::default(), tape: Tape::default() })
@@ -87,11 +96,11 @@ impl Infer for Frozen {
         &self.shared.architecture
     }
 
-    fn infer(&mut self, input: Input<'_>) -> Result<&[f32]> {
+    fn infer(&mut self, input: Input<'_>, side: &[f32]) -> Result<Inferred<'_>> {
         let Shared { architecture, net, parameters } = &*self.shared;
-        architecture.rows(input)?;
-        net.forward(parameters, input, &[], Pass::new(1, &self.pool), &mut self.tape);
-        Ok(self.tape.output(0))
+        check::length("the side input", side.len(), architecture.rows(input)? * architecture.side_inputs)?;
+        net.forward(parameters, input, side, Pass::new(1, &self.pool), &mut self.tape);
+        Ok(Inferred { outputs: self.tape.output(0), states: net.states(&self.tape, 0) })
     }
 
     fn weights(&self) -> Result<Weights> {

@@ -5,7 +5,7 @@ use tallow_core::{EnvSpec, Error, Obs, Policy, Result, Rng, Spaces, check};
 use tallow_kernels::Pool;
 
 use crate::format::{self, Contents};
-use crate::{Encoder, FrameStack, Head, Infer, PolicyFile, Weights, as_input};
+use crate::{Encoder, FrameStack, Head, Infer, Inferred, PolicyFile, States, Weights, as_input};
 
 /// A policy that encodes observations, runs a network, and reads its action from the first branch.
 ///
@@ -22,6 +22,7 @@ pub struct NetworkPolicy {
     /// The width of the first branch.
     outputs: usize,
     stack: Option<FrameStack>,
+    states: States,
     /// The continuous values of an action that the environment takes as whole numbers.
     rounded: Vec<Range<usize>>,
     features: Vec<f32>,
@@ -63,7 +64,7 @@ impl NetworkPolicy {
         let outputs = architecture.outputs().next().unwrap_or(0);
         head.validate(&spaces.action, outputs)?;
         let fits = encoder.space().to_string() == stacked.obs.to_string() && architecture.inputs == stacked.obs.units();
-        if !fits || architecture.side_inputs != 0 {
+        if !fits || architecture.foreign_inputs() != 0 {
             return Err(Error::Setting(format!("the network's input does not fit {} observations", spaces.obs)));
         }
         format::check_size(&stacked, architecture, &encoder)?;
@@ -74,6 +75,7 @@ impl NetworkPolicy {
                 .map(|(part, _)| part.range)
                 .collect(),
             stack: (frames > 1).then(|| FrameStack::new(&spaces.obs, frames)),
+            states: States::new(architecture, 0),
             spaces: spaces.clone(),
             stacked,
             encoder,
@@ -113,21 +115,28 @@ impl NetworkPolicy {
     }
 
     /// The first branch's output for each row of `obs`, which are whole stacks: finite, or −∞ for an illegal choice.
+    ///
+    /// A recurrent policy takes each as the start of an episode.
     pub fn outputs(&mut self, obs: Obs<'_>) -> Result<ChunksExact<'_, f32>> {
-        self.run(obs).map(|(.., outputs)| outputs)
+        self.check_obs(obs)?;
+        self.run(obs, &mut States::new(self.network.architecture(), 0)).map(|(.., outputs)| outputs)
     }
 
     /// Has `choose` turn each row's [`outputs`](Self::outputs) into an action: indices, and values on a scale of ±1.
+    ///
+    /// It goes on from the caller's `states`, and moves those on.
     #[inline]
     pub fn choose(
         &mut self,
         obs: Obs<'_>,
+        states: &mut States,
         actions: &mut [f32],
         mut choose: impl FnMut(Row<'_>, &mut [f32]),
     ) -> Result<()> {
         let width = self.spaces.action.width();
-        let (encoder, head, outputs) = self.run(obs)?;
-        check::length("actions", actions.len(), outputs.len() * width)?;
+        self.check_obs(obs)?;
+        check::length("actions", actions.len(), obs.len() / self.stacked.obs.width() * width)?;
+        let (encoder, head, outputs) = self.run(obs, states)?;
         for ((output, mask), action) in outputs.zip(encoder.masks(obs)).zip(actions.chunks_exact_mut(width)) {
             choose(Row { head, output, mask }, action);
         }
@@ -159,16 +168,18 @@ impl NetworkPolicy {
 
     /// Has `choose` act on what the environment shows, and in its units.
     fn act_by(&mut self, obs: Obs<'_>, actions: &mut [f32], choose: impl FnMut(Row<'_>, &mut [f32])) -> Result<()> {
-        match self.stack.take() {
-            None => self.choose(obs, actions, choose)?,
-            Some(mut stack) => {
+        let (mut stack, mut states) = (self.stack.take(), std::mem::take(&mut self.states));
+        let outcome = match &mut stack {
+            None => self.choose(obs, &mut states, actions, choose),
+            Some(stack) => {
                 let is_whole = self.spaces.check_obs("obs", obs, obs.len() / self.spaces.obs.width());
-                let outcome = is_whole.and_then(|()| self.choose(stack.with(obs), actions, choose));
-                outcome.iter().for_each(|()| stack.advance());
-                self.stack = Some(stack);
-                outcome?;
+                is_whole
+                    .and_then(|()| self.choose(stack.with(obs), &mut states, actions, choose))
+                    .map(|()| stack.advance())
             }
-        }
+        };
+        (self.stack, self.states) = (stack, states);
+        outcome?;
         self.spaces.action.scale_from_unit(actions);
         for range in &self.rounded {
             let values = actions.chunks_exact_mut(self.spaces.action.width()).flat_map(|row| &mut row[range.clone()]);
@@ -177,13 +188,14 @@ impl NetworkPolicy {
         Ok(())
     }
 
-    fn run(&mut self, obs: Obs<'_>) -> Result<(&Encoder, &Head, ChunksExact<'_, f32>)> {
-        self.check_obs(obs)?;
-        let encoded = self.encoder.encode(obs, &mut self.features)?;
-        let mut outputs = self.network.infer(as_input(encoded))?;
+    /// For observations that have been checked.
+    fn run(&mut self, obs: Obs<'_>, states: &mut States) -> Result<(&Encoder, &Head, ChunksExact<'_, f32>)> {
+        let (encoded, lanes) = (self.encoder.encode(obs, &mut self.features)?, obs.len() / self.stacked.obs.width());
+        let Inferred { mut outputs, states: next } = self.network.infer(as_input(encoded), states.as_side(lanes))?;
         if check::first_not_finite(outputs).is_some() {
             return Err(Error::NotFinite("the network's output".into()));
         }
+        next.clone_into(&mut states.values);
         if self.encoder.is_masked() {
             outputs.clone_into(&mut self.masked_outputs);
             let rows = self.encoder.masks(obs).zip(self.masked_outputs.chunks_exact_mut(self.outputs));
@@ -209,14 +221,31 @@ impl Policy for NetworkPolicy {
 
     fn begin_episodes(&mut self, lanes: &[usize]) {
         self.stack.iter_mut().for_each(|stack| stack.begin_episodes(lanes.iter().copied()));
+        self.states.begin_episodes(lanes.iter().copied());
     }
 
+    /// Each lane's stack, and then its state.
     fn memory(&self) -> Vec<f32> {
-        self.stack.as_ref().map(FrameStack::memory).unwrap_or_default()
+        let (stacks, States { values, width, .. }) = (self.stack.as_ref().map(FrameStack::memory), &self.states);
+        match (stacks, self.stack.as_ref().map_or(0, FrameStack::memory_width)) {
+            (Some(stacks), stack) if *width > 0 => stacks
+                .chunks(stack)
+                .zip(values.chunks(*width))
+                .flat_map(|(stack, state)| [stack, state].concat())
+                .collect(),
+            (stacks, _) => stacks.unwrap_or_else(|| values.clone()),
+        }
     }
 
     fn set_memory(&mut self, memory: &[f32]) -> Result<()> {
-        self.stack.as_mut().map_or_else(|| check::length("memory", memory.len(), 0), |stack| stack.set_memory(memory))
+        let stack = self.stack.as_ref().map_or(0, FrameStack::memory_width);
+        let width = stack + self.states.width;
+        check::length("memory", memory.len(), memory.len() / width.max(1) * width)?;
+        let columns =
+            |range: Range<usize>| memory.chunks(width.max(1)).flat_map(|lane| &lane[range.clone()]).copied().collect();
+        self.states.values = columns(stack..width);
+        self.stack.iter_mut().for_each(|own| own.set_memory(columns(0..stack)));
+        Ok(())
     }
 
     fn can_reopen(&self) -> bool {

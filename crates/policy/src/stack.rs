@@ -1,6 +1,6 @@
 //! Each lane's last few observations.
 
-use tallow_core::{Archive, Obs, ObsBuffer, Part, Persist, Result, Space, Widths, check};
+use tallow_core::{Archive, Obs, ObsBuffer, Part, Persist, Result, Space, Widths};
 
 /// Turns observations into members of a [stacked](Space::stacked) space. An episode's first one fills its stack.
 #[derive(Clone, Debug)]
@@ -55,6 +55,10 @@ impl FrameStack {
         lanes.into_iter().for_each(|lane| self.is_fresh.get_mut(lane).into_iter().for_each(|fresh| *fresh = true));
     }
 
+    pub(crate) fn memory_width(&self) -> usize {
+        1 + self.stacked.width()
+    }
+
     /// For each lane, whether it has a past, and then its latest stack.
     pub(crate) fn memory(&self) -> Vec<f32> {
         let mut memory = Vec::new();
@@ -66,9 +70,9 @@ impl FrameStack {
         memory
     }
 
-    pub(crate) fn set_memory(&mut self, memory: &[f32]) -> Result<()> {
-        let (widths, width) = (self.stacked.widths(), 1 + self.stacked.width());
-        check::length("memory", memory.len(), memory.len() / width * width)?;
+    /// `memory` must be whole lanes.
+    pub(crate) fn set_memory(&mut self, memory: Vec<f32>) {
+        let (widths, width) = (self.stacked.widths(), self.memory_width());
         self.fit(memory.len() / width);
         let mut stacks = self.stacks[0].view_mut();
         for (row, is_fresh) in memory.chunks_exact(width).zip(&mut self.is_fresh) {
@@ -77,7 +81,6 @@ impl FrameStack {
             stack.floats.copy_from_slice(floats);
             stack.pixels.iter_mut().zip(pixels).for_each(|(byte, &value)| *byte = value as u8);
         }
-        Ok(())
     }
 
     /// Writes the stacks that follow those at `from`.

@@ -25,10 +25,11 @@ fn seasoned(unit: f32, shift: f32) -> Encoder {
 
 #[test]
 fn rare_and_constant_columns_are_not_magnified_in_any_units() {
-    let root = 2_f32.sqrt();
+    // Each spike counts with one usual row, but for the first two of the ten, which cancel each other.
+    let [root, spike] = [2.0, 1.8].map(f32::sqrt);
     for (unit, shift) in [(1.0, 0.0), (1e3, 3e3), (1e-9, 0.0)] {
         let obs = [4.0, 8.0, 1.0, -3.0].map(|value| unit * value + shift);
-        assert_close(&encoded(&seasoned(unit, shift), Obs::Floats(&obs)), &[root, 0.0, root, -root]);
+        assert_close(&encoded(&seasoned(unit, shift), Obs::Floats(&obs)), &[root, 0.0, root, -spike]);
     }
 }
 

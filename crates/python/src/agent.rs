@@ -145,6 +145,10 @@ impl Agent for Shared {
         self.state().agent.finish(progress)
     }
 
+    fn review(&mut self, judge: tallow_core::Judge<'_>) -> Result<()> {
+        self.state().agent.review(judge)
+    }
+
     fn truncate_episodes(&mut self) -> Result<()> {
         self.state().agent.truncate_episodes()
     }

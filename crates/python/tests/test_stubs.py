@@ -68,7 +68,9 @@ def stub(kind):
     learn = "    def learn(self: M, *args: Any, use_masking: bool = True, **keywords: Any) -> M: ...\n"
     init = f'    def __init__(\n{lines}    ) -> None:\n        """\n{text}\n        """\n'
     if base := next((base for base in kind.__bases__ if base in _algorithms.CLASSES), None):
-        return f'\nclass {kind.__name__}({base.__name__}):\n    """{kind.__doc__}"""\n\n{learn}'
+        return f'\nclass {kind.__name__}({base.__name__}):\n    """{kind.__doc__}"""\n' + f"\n{learn}" * (
+            "learn" in vars(kind)
+        )
     return f'\nclass {kind.__name__}(Model):\n    """{kind.__doc__}"""\n\n{init}'
 
 

@@ -2,6 +2,7 @@
 
 mod batch;
 mod frames;
+mod hindsight;
 mod observations;
 mod priorities;
 mod queue;
@@ -13,6 +14,7 @@ mod slab;
 mod sum_tree;
 
 pub use batch::Batch;
+pub use hindsight::{GoalChoice, Hindsight};
 pub use queue::NStepQueue;
 pub use replay::Replay;
 pub use rollout::Rollout;

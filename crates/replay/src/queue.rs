@@ -119,6 +119,28 @@ impl NStepQueue {
         Ok(())
     }
 
+    /// Adds transitions that are finished already.
+    pub(crate) fn insert(&mut self, batch: &Batch) -> Result<()> {
+        let (layout, sides) = (self.layout, [batch.obs.view(), batch.next_obs.view()]);
+        sides.into_iter().try_for_each(|obs| self.spaces.check_obs("a batch's observations", obs, batch.len()))?;
+        check::length("action", batch.action.len(), batch.len() * layout.action)?;
+        check::length("discount", batch.discount.len(), batch.len())?;
+        self.observations.reserve(2 * batch.len())?;
+        let [mut row, mut before] = [vec![0; layout.row()], Vec::new()];
+        for (index, action) in batch.action.chunks_exact(layout.action).enumerate() {
+            for (side, obs) in sides.into_iter().enumerate() {
+                // Neighbours often show the same images.
+                let words = side * layout.obs..(side + 1) * layout.obs;
+                self.observations.store(obs, index, before.get(words.clone()).unwrap_or_default(), 0, &mut row[words]);
+            }
+            row[2 * layout.obs..][..layout.action].copy_from_slice(cast_slice(action));
+            row[layout.row() - 2..].copy_from_slice(cast_slice(&[batch.reward[index], batch.discount[index]]));
+            self.ready.extend_from_slice(&row);
+            before.clone_from(&row);
+        }
+        Ok(())
+    }
+
     /// Finishes every waiting transition, as if each lane's last step had been truncated.
     pub fn truncate_episodes(&mut self) {
         (0..self.lanes.len()).for_each(|lane| self.finish(lane, Status::Truncated));

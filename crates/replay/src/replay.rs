@@ -74,6 +74,13 @@ impl Replay {
         Ok(())
     }
 
+    /// Adds transitions that are complete, whatever their weights and ids.
+    pub fn insert(&mut self, batch: &Batch) -> Result<()> {
+        self.queue.insert(batch)?;
+        self.store_finished();
+        Ok(())
+    }
+
     /// Stores the steps that wait for their n-step return. Call this if you reset in mid-episode.
     pub fn truncate_episodes(&mut self) {
         self.queue.truncate_episodes();

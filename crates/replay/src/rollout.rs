@@ -61,6 +61,11 @@ impl Rollout {
         &self.reward
     }
 
+    /// How each row's step ended.
+    pub fn status(&self) -> &[Status] {
+        &self.status
+    }
+
     /// The rows that are no transitions, from which nothing should be learned.
     pub fn void(&self) -> &[usize] {
         &self.void

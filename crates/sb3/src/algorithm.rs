@@ -62,6 +62,7 @@ pub struct PolicyClass {
     pub algorithm: Algorithm,
     pub extractor: Extractor,
     pub is_maskable: bool,
+    pub is_recurrent: bool,
 }
 
 impl PolicyClass {
@@ -76,7 +77,7 @@ impl PolicyClass {
             "stable_baselines3.dqn.policies" => Algorithm::Dqn,
             "stable_baselines3.sac.policies" => Algorithm::Sac,
             "stable_baselines3.td3.policies" => Algorithm::Td3,
-            "sb3_contrib.common.recurrent.policies" => return Err(lacking("RecurrentPPO: it has no recurrent layers")),
+            "sb3_contrib.common.recurrent.policies" => Algorithm::Ppo,
             _ => return Err(lacking(format_args!("the policy {class:?}"))),
         };
         let extractor = match &attributes.get("policy_kwargs")?["features_extractor_class"] {
@@ -84,6 +85,11 @@ impl PolicyClass {
             class => (class.as_str().and_then(Extractor::named))
                 .ok_or_else(|| lacking(format_args!("the custom `features_extractor_class` {}", brief(class))))?,
         };
-        Ok(Self { algorithm, extractor, is_maskable: module.contains("maskable") })
+        Ok(Self {
+            algorithm,
+            extractor,
+            is_maskable: module.contains("maskable"),
+            is_recurrent: module.contains("recurrent"),
+        })
     }
 }

@@ -66,12 +66,14 @@ pub fn read(attributes: &Attributes, class: PolicyClass) -> Result<Settings> {
 fn off_policy(attributes: &Attributes, settings: &mut Settings) -> Result<()> {
     let frequency = &attributes.get("train_freq")?["args"];
     settings.argument("train_freq", &json!([frequency[0], frequency[1]["args"][0]]));
-    if attributes
-        .get("replay_buffer_class")?
-        .as_str()
-        .is_some_and(|class| !class.starts_with("stable_baselines3.common.buffers."))
-    {
-        settings.lacking.push("replay_buffer_class".into());
+    match attributes.get("replay_buffer_class")?.as_str() {
+        Some("stable_baselines3.her.her_replay_buffer.HerReplayBuffer") => {
+            settings.hindsight(&attributes.get("replay_buffer_kwargs")?)?;
+        }
+        Some(class) if !class.starts_with("stable_baselines3.common.buffers.") => {
+            settings.lacking.push("replay_buffer_class".into());
+        }
+        _ => settings.set("her", false),
     }
     let noise = attributes.get("action_noise")?;
     let noise = noise.get("_base_noise").unwrap_or(&noise);

@@ -23,8 +23,13 @@ pub struct Unit {
 impl Layer {
     /// The layer with this name, whose weights have so many `axes`.
     pub fn read(tensors: &mut Tensors, name: &str, axes: usize) -> Result<Self> {
+        Self::read_named(tensors, name, "", axes)
+    }
+
+    /// As [`read`](Self::read), from the tensors whose names have this `ending`.
+    pub fn read_named(tensors: &mut Tensors, name: &str, ending: &str, axes: usize) -> Result<Self> {
         let (weight, bias) =
-            (tensors.read(&format!("{name}.weight"), axes)?, tensors.read(&format!("{name}.bias"), 1)?);
+            (tensors.read(&format!("{name}.weight{ending}"), axes)?, tensors.read(&format!("{name}.bias{ending}"), 1)?);
         if weight.shape[0] != bias.values.len() {
             return Err(malformed(format_args!("the weights and biases of {name:?} differ in number")));
         }

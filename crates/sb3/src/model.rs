@@ -117,7 +117,14 @@ impl SavedModel {
             .ok_or_else(|| lacking(format_args!("the `activation_fn` {}", brief(&kwargs["activation_fn"]))))?;
         let tensors = self.tensors.clone();
         let mut gatherer = Gatherer {
-            networks: Networks { tensors, inputs: &inputs, obs: &stacked.obs, activation, is_unshared: false },
+            networks: Networks {
+                tensors,
+                inputs: &inputs,
+                obs: &stacked.obs,
+                activation,
+                is_unshared: false,
+                lstm: None,
+            },
             class: *class,
             kwargs: &kwargs,
             uses_sde: attributes.get("use_sde")? == true,

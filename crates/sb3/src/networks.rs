@@ -2,7 +2,7 @@
 
 use tallow_core::{Result, Space};
 use tallow_kernels::Layout;
-use tallow_policy::{Activation, Architecture, Stem, Weights};
+use tallow_policy::{Activation, Architecture, Cell, Stem, Weights};
 
 use crate::file::malformed;
 use crate::inputs::{Affine, Input, Inputs};
@@ -21,6 +21,8 @@ pub struct Networks<'a> {
     pub activation: Activation,
     /// Whether each network's convolutions count as its own layers, in place of a trunk that others share.
     pub is_unshared: bool,
+    /// The name of the LSTM that comes before the next network's dense layers.
+    pub lstm: Option<&'static str>,
 }
 
 pub struct Network {
@@ -29,6 +31,7 @@ pub struct Network {
     pub net_arch: Vec<usize>,
     /// The width of the layer after its convolutions.
     pub features_dim: Option<usize>,
+    pub recurrent_size: Option<usize>,
 }
 
 impl Networks<'_> {
@@ -52,7 +55,10 @@ impl Networks<'_> {
             layers.extend(self.nature_cnn(extractor, input)?);
             features_dim = layers.last().map(|layer| layer.units.len());
         }
-        dense[0].reread(&self.columns(features_dim.unwrap_or(0), side_inputs))?;
+        let read = |name| ["_ih_l0", "_hh_l0"].map(|side| Layer::read_named(&mut self.tensors, name, side, 2));
+        let mut lstm = self.lstm.take().map(read).into_iter().flatten().collect::<Result<Vec<_>>>()?;
+        lstm.first_mut().unwrap_or(&mut dense[0]).reread(&self.columns(features_dim.unwrap_or(0), side_inputs))?;
+        let recurrent_size = lstm.last().map(Layer::inputs);
 
         let mut net_arch: Vec<_> = dense.iter().map(|layer| layer.units.len()).collect();
         let (outputs, stem) =
@@ -61,12 +67,17 @@ impl Networks<'_> {
             .side_input(side_inputs)
             .branch(name, &net_arch, self.activation, outputs);
         let architecture = if self.is_unshared { architecture.unshared() } else { architecture };
-        let arrays = layers.into_iter().chain(dense).flat_map(Layer::into_arrays);
+        let architecture =
+            recurrent_size.into_iter().fold(architecture, |plain, size| plain.recurrent(Cell::Lstm, size));
+        let arrays = |layers: Vec<Layer>| layers.into_iter().map(Layer::into_arrays);
+        let (weights, biases): (Vec<_>, Vec<_>) = arrays(lstm).map(Into::into).unzip();
+        let arrays = arrays(layers).flatten().chain(weights).chain(biases).chain(arrays(dense).flatten());
         let tensors = architecture.tensors(Layout::Training).map(|(name, _)| name).zip(arrays).collect();
         Ok(Network {
             weights: Weights::new(architecture, tensors, Vec::new()).map_err(malformed)?,
             net_arch,
             features_dim,
+            recurrent_size,
         })
     }
 

@@ -47,6 +47,10 @@ impl Gatherer<'_> {
         self.settings.set("net_arch", actor.net_arch.clone());
         self.settings.set("features_dim", actor.features_dim);
         self.settings.set("stem", if actor.features_dim.is_some() { "atari" } else { "flat" });
+        if let Some(size) = actor.recurrent_size {
+            self.settings.set("recurrent", "lstm");
+            self.settings.set("recurrent_size", size);
+        }
         self.keep("policy", actor.weights.tensors.clone());
         Ok((actor.weights, head))
     }
@@ -76,19 +80,24 @@ impl Gatherer<'_> {
             return Err(lacking("`squash_output`: its on-policy means are not squashed"));
         }
         let is_apart = self.kwargs["share_features_extractor"] == false && self.networks.inputs.has_convolutions();
-        self.networks.is_unshared = is_apart && self.networks.inputs.parts.len() == 1;
+        self.networks.is_unshared = is_apart && self.networks.inputs.parts.len() == 1 && !self.class.is_recurrent;
         self.settings.set("shared_stem", !self.networks.is_unshared);
         // This is the actor's again.
         self.networks.tensors.skip("features_extractor.");
 
-        let dense = self.networks.dense("mlp_extractor.value_net", Some("value_net"))?;
-        let mut critic = self.networks.convert("critic", "vf_features_extractor", dense, 0)?;
-        if is_apart && !self.networks.is_unshared {
-            critic.weights.tensors.clear();
-            self.settings.notice("the critic is dropped: beside other parts, Tallow's shares the actor's convolutions");
+        if self.networks.tensors.has("lstm_actor.weight_ih_l1") {
+            return Err(lacking("`n_lstm_layers` above 1"));
         }
-        self.keep_critic("policy", critic);
+        if self.class.is_recurrent && !self.networks.tensors.has("lstm_critic.weight_ih_l0") {
+            for prefix in ["vf_features_extractor.", "critic.", "mlp_extractor.value_net.", "value_net."] {
+                self.networks.tensors.skip(prefix);
+            }
+            self.settings.notice("the critic is dropped: Tallow's has an LSTM of its own");
+        } else {
+            self.critic(is_apart && !self.networks.is_unshared)?;
+        }
 
+        self.networks.lstm = self.class.is_recurrent.then_some("lstm_actor");
         let mut dense = self.networks.dense("mlp_extractor.policy_net", Some("action_net"))?;
         let last = dense.len() - 1;
         let log_std = self.fit_outputs(&mut dense[last])?;
@@ -98,6 +107,18 @@ impl Gatherer<'_> {
             self.keep("policy", [("log_std".into(), Array { shape: vec![log_std.len()], values: log_std })]);
         }
         Ok((self.networks.convert("actor", "pi_features_extractor", dense, 0)?, head))
+    }
+
+    fn critic(&mut self, is_dropped: bool) -> Result<()> {
+        self.networks.lstm = self.class.is_recurrent.then_some("lstm_critic");
+        let dense = self.networks.dense("mlp_extractor.value_net", Some("value_net"))?;
+        let mut critic = self.networks.convert("critic", "vf_features_extractor", dense, 0)?;
+        if is_dropped {
+            critic.weights.tensors.clear();
+            self.settings.notice("the critic is dropped: here, Tallow's shares the actor's convolutions");
+        }
+        self.keep_critic("policy", critic);
+        Ok(())
     }
 
     /// Makes an on-policy actor's last layer give what Tallow's does, and returns ln σ of each continuous value.

@@ -110,6 +110,20 @@ impl Settings {
         }
     }
 
+    /// Asks for hindsight replay, with the arguments of `HerReplayBuffer`.
+    pub fn hindsight(&mut self, kwargs: &Value) -> Result<()> {
+        self.set("her", true);
+        for (key, value) in fields("replay_buffer_kwargs", kwargs)? {
+            match (key, value.as_str()) {
+                ("n_sampled_goal", _) => self.set("her_goals", value.clone()),
+                ("goal_selection_strategy", Some(name)) => self.set("her_strategy", name.to_lowercase()),
+                ("copy_info_dict" | "handle_timeout_termination", _) if *value == (key != "copy_info_dict") => {}
+                _ => self.lacking.push(format!("replay_buffer_kwargs.{key}")),
+            }
+        }
+        Ok(())
+    }
+
     /// Noise with this `mean` and `sigma`, which is an Ornstein-Uhlenbeck process if it has a rate θ and a time step.
     pub fn action_noise(&mut self, mean: &[f64], sigma: &[f64], process: Option<(f64, f64)>) {
         let (theta, dt) = process.unwrap_or((1.0, 1.0));
@@ -150,6 +164,9 @@ impl Settings {
                 "optimizer_class" | "optimizer_kwargs" => {}
                 "share_features_extractor" if is_on_policy => self.set("shared_stem", value.clone()),
                 "share_features_extractor" if *value == false => {}
+                "lstm_hidden_size" => self.set("recurrent_size", value.clone()),
+                "n_lstm_layers" if value.as_f64() == Some(1.0) => {}
+                "enable_critic_lstm" | "shared_lstm" if *value == (key == "enable_critic_lstm") => {}
                 "n_critics" if value.as_f64() == Some(2.0) => {}
                 "features_extractor_kwargs" => {
                     for (inner, value) in fields(key, value)? {

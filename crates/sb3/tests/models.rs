@@ -64,6 +64,8 @@ fn hyperparameters_become_settings() {
             assert_eq!(model.settings[&key], value, "{key} of {name}");
         }
     }
+    let recurrent = SavedModel::parse(&FILES["recurrent.zip"]).unwrap().convert(None).unwrap().settings;
+    assert_eq!((&recurrent["recurrent"], &recurrent["recurrent_size"]), (&"lstm".into(), &1.into()));
     assert_eq!(Case::named("ppo").model().env_steps, 16);
     assert_close(&Case::named("sac").model().parameters["temperature"]["log_ent_coef"].values, &[0.25_f32.ln()], "α");
 }
@@ -96,7 +98,6 @@ fn what_is_dropped_is_named() {
 #[test]
 fn what_would_act_differently_is_refused_by_name() {
     let expected = [
-        ("recurrent", "RecurrentPPO"),
         ("tqc", "TQCPolicy"),
         ("custom", "`features_extractor_class` \"__main__.Custom\""),
         ("softplus", "Softplus"),

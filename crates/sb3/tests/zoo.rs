@@ -69,8 +69,22 @@ fn gsde_is_replaced_with_a_line_that_says_so() {
 #[test]
 fn every_key_that_is_lacking_is_named_and_code_is_refused() {
     let error = entry("ppo", "Goals-v0").unwrap_err().to_string();
-    for key in ["MlpLstmPolicy", "norm_reward", "replay_buffer_class", "lstm_hidden_size", "activation_fn"] {
+    for key in ["LinearPolicy", "norm_reward", "replay_buffer_class", "n_lstm_layers", "activation_fn"] {
         assert!(error.contains(key), "{error}");
     }
     assert!(entry("ppo", "Code-v0").unwrap_err().to_string().contains("`policy_kwargs` is never run"));
+}
+
+#[test]
+fn recurrent_policies_and_hindsight_become_settings() {
+    let file = ZooFile::parse(include_bytes!("zoo.yml")).unwrap();
+    for (algorithm, env, expected) in [
+        ("ppo", "Remembering-v0", "recurrent='lstm'; recurrent_size=64; n_steps=32; batch_size=128"),
+        ("sac", "Reaching-v0", "her=true; her_goals=2; her_strategy='final'"),
+    ] {
+        let settings = file.entry(algorithm, env).unwrap().settings;
+        for (key, value) in expected.replace(';', "\n").parse::<toml::Table>().unwrap() {
+            assert_eq!(settings[&key], value, "{key}");
+        }
+    }
 }

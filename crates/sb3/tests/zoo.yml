@@ -47,10 +47,20 @@ Noisy-v0:
         options: {mode: "it's", soft: true}
 
 Goals-v0:
-  policy: 'MlpLstmPolicy'
+  policy: 'LinearPolicy'
   normalize: {norm_reward: false}
-  replay_buffer_class: HerReplayBuffer
-  policy_kwargs: "dict(lstm_hidden_size=64, activation_fn=nn.Mish)"
+  replay_buffer_class: OwnBuffer
+  policy_kwargs: "dict(n_lstm_layers=2, activation_fn=nn.Mish)"
 
 Code-v0:
   policy_kwargs: "__import__('os').mkdir('code-was-run')"
+
+Remembering-v0:
+  policy: 'MlpLstmPolicy'
+  n_steps: 32
+  policy_kwargs: "dict(lstm_hidden_size=64, enable_critic_lstm=True)"
+
+Reaching-v0:
+  policy: 'MultiInputPolicy'
+  replay_buffer_class: HerReplayBuffer
+  replay_buffer_kwargs: "dict(goal_selection_strategy='final', n_sampled_goal=2)"

@@ -21,6 +21,10 @@ impl Choice {
     /// The algorithms that may be chosen.
     pub(crate) const CANDIDATES: [&str; 3] = ["ppo", "dqn", "xqc"];
 
+    pub(crate) fn for_memory() -> Self {
+        Self { algorithm: "ppo", reason: "the policy is to be recurrent".into() }
+    }
+
     /// The choice for a run of `steps` steps.
     pub fn new(spaces: &Spaces, steps: u64) -> Self {
         let action = &spaces.action;

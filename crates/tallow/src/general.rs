@@ -10,6 +10,7 @@ pub(crate) struct Problem<'a> {
     pub lanes: usize,
     pub steps: u64,
     pub episode_limit: Option<u64>,
+    pub is_recurrent: bool,
 }
 
 /// The lanes for a run of `steps`. They are the same for every algorithm, so `auto` can make them before it chooses.
@@ -41,7 +42,7 @@ impl Problem<'_> {
             "xqc" => self.xqc(),
             _ => Table::new(),
         };
-        merged([self.every_run(), own])
+        merged([self.every_run(), own, self.memory(algorithm)])
     }
 
     fn every_run(&self) -> Table {
@@ -58,6 +59,7 @@ impl Problem<'_> {
             learning_rate = (self.falling_rate(1e-3))
             batch_size = 64
             dueling = true
+            layer_norm = (!self.has_images())
             target_update_interval = ((self.steps / 200).clamp(50, 8_000))
             exploration_fraction = 0.2
             exploration_final_eps = 0.05
@@ -72,7 +74,7 @@ impl Problem<'_> {
             tau = 0.02
             ent_coef = "auto"
             initial_ent_coef = 0.1
-            noise_correlation = 0.5
+            noise_correlation = (if self.spaces.action.is_discrete() { 0.0 } else { 0.5 })
         };
         merged([self.replay(), self.dense(128), own])
     }
@@ -140,6 +142,27 @@ impl Problem<'_> {
             ent_coef = (self.entropy_bonus())
         };
         merged([self.dense(64), own])
+    }
+
+    /// Rollouts that are long enough for gradients to reach far back.
+    fn memory(&self, algorithm: &str) -> Table {
+        let n_steps = match algorithm {
+            "ppo" if self.is_recurrent => self.rollout(256, 4_096).max(32),
+            "a2c" if self.is_recurrent => 32,
+            _ => return Table::new(),
+        };
+        let layers = if self.has_images() {
+            Table::new()
+        } else {
+            toml! { net_arch = [64] }
+        };
+        merged([
+            layers,
+            toml! {
+                recurrent_size = 64
+                n_steps = (n_steps)
+            },
+        ])
     }
 
     /// A warm-up that travels far, and as many updates for each step as keep a short run thorough and a long one quick.

@@ -32,7 +32,7 @@ impl Default for LaunchSettings {
             n_envs: 1,
             threads: Auto::Auto,
             device: DeviceKind::Cpu,
-            cuda_graphs: true,
+            cuda_graphs: false,
             env_copies: Copies::Auto,
             env_seed: Auto::Auto,
             adapt_env: true,

@@ -138,12 +138,17 @@ impl Plan {
     /// Becomes the plan of the algorithm that suits these spaces, if it is that of `auto`.
     pub fn choose(&mut self, spaces: &Spaces) -> Result<()> {
         if self.job.algorithm == Job::AUTO {
-            let choice = Choice::new(spaces, self.run.steps);
+            let choice =
+                if self.asks_for_memory() { Choice::for_memory() } else { Choice::new(spaces, self.run.steps) };
             let chosen = Self::checked(&Job { algorithm: choice.algorithm.into(), ..self.job.clone() });
             *self = chosen.map_err(|cause| Error::Setting(format!("{choice}, but: {cause}")))?;
             self.choice = Some(choice);
         }
         Ok(())
+    }
+
+    fn asks_for_memory(&self) -> bool {
+        self.overrides.get("recurrent").and_then(Value::as_str).is_some_and(|cell| !cell.eq_ignore_ascii_case("none"))
     }
 
     pub fn threads(&self) -> Result<usize> {
@@ -171,7 +176,14 @@ impl Plan {
         let entry = AlgorithmEntry::named(&self.job.algorithm)?;
         if self.is_general {
             let episode_limit = env.as_ref().and_then(|env| env.episode_limit());
-            let problem = Problem { spaces: &setup.spaces, lanes: setup.lanes, steps: self.run.steps, episode_limit };
+            let is_recurrent = self.asks_for_memory();
+            let problem = Problem {
+                spaces: &setup.spaces,
+                lanes: setup.lanes,
+                steps: self.run.steps,
+                episode_limit,
+                is_recurrent,
+            };
             self.underlay(problem.settings(entry.name))?;
         }
         let defaults = entry.defaults(&setup.spaces)?;

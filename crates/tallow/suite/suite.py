@@ -13,6 +13,7 @@ import resource
 import statistics
 import subprocess
 import time
+
 import tomllib
 
 HERE = pathlib.Path(__file__).parent

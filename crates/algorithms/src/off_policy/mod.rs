@@ -6,10 +6,10 @@ mod noise;
 mod settings;
 mod state;
 
-use tallow_core::{Agent, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
+use tallow_core::{Agent, Error, Judge, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
 use tallow_models::tallow_policy::Row;
 use tallow_models::{Head, Network, NetworkPolicy, Result, Tensor, values};
-use tallow_replay::{Replay, Sampling};
+use tallow_replay::{Hindsight, Replay, Sampling};
 
 pub use self::batch::Batch;
 pub use self::explorer::Explorer;
@@ -78,6 +78,7 @@ pub struct OffPolicy<L> {
     pub(crate) player: Player,
     space: Space,
     replay: Replay,
+    hindsight: Option<Hindsight>,
     sampled: tallow_replay::Batch,
     noise: ColouredNoise,
     /// Each lane's `action_noise`; empty without that setting.
@@ -131,6 +132,7 @@ impl<L: Learner> OffPolicy<L> {
             learner,
             settings: settings.clone(),
             space: spaces.action.clone(),
+            hindsight: settings.hindsight(spaces, replay)?,
             replay: Replay::new(spaces, replay)?,
             sampled: tallow_replay::Batch::default(),
             noise: ColouredNoise::new(*lanes, noise_width, correlation),
@@ -258,7 +260,11 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
     }
 
     fn record(&mut self, steps: &Steps<'_>) -> tallow_core::Result<()> {
-        self.player.record(steps, |steps, encoder| self.replay.push(steps).map(|()| encoder.observe(steps.obs)))?;
+        self.player.record(steps, |steps, encoder| {
+            self.replay.push(steps)?;
+            encoder.observe(steps.obs);
+            self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.push(steps))
+        })?;
         self.noise.end_episodes(steps.status.iter().copied());
         let width = self.added_noise.len() / steps.status.len();
         steps.ended_lanes().for_each(|lane| self.added_noise[lane * width..][..width].fill(0.0));
@@ -271,6 +277,21 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
             return Ok(());
         }
         Ok((0..self.begin_round(progress)?).rev().try_for_each(|left| self.train(progress, left == 0))?)
+    }
+
+    fn review(&mut self, judge: Judge<'_>) -> tallow_core::Result<()> {
+        while let Some(hindsight) = self.hindsight.as_mut().filter(|hindsight| hindsight.is_due()) {
+            let mut copies = tallow_replay::Batch::default();
+            if !hindsight.relabel(judge, &mut self.sampling, &mut copies)? && self.settings.her == true.into() {
+                return Err(Error::Setting(
+                    "`her` needs an environment with `compute_reward`, or in Rust `judge`".into(),
+                ));
+            }
+            self.replay.insert(&copies)?;
+            // The real goal may be always the same.
+            self.player.policy.encoder.observe(copies.obs.view());
+        }
+        Ok(())
     }
 
     /// A run that ends before its first update makes one pass over what it has.
@@ -287,6 +308,7 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
 
     fn truncate_episodes(&mut self) -> tallow_core::Result<()> {
         self.replay.truncate_episodes();
+        self.hindsight.iter_mut().for_each(Hindsight::truncate_episodes);
         self.player.truncate_episodes();
         self.noise.end_episodes(std::iter::repeat(Status::Truncated));
         self.added_noise.fill(0.0);

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Result, Schedule, check};
-use tallow_replay::{Replay, ReplaySettings, Sampling};
+use tallow_core::{Auto, GoalParts, Result, Schedule, Spaces, check};
+use tallow_replay::{GoalChoice, Hindsight, Replay, ReplaySettings, Sampling};
 
 use super::ActionNoise;
 
@@ -41,6 +41,12 @@ pub struct OffPolicySettings {
     pub importance_exponent: f64,
     /// Added to each proportional priority.
     pub priority_epsilon: f64,
+    /// Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has goals.
+    pub her: Auto<bool>,
+    /// The other goals that each step is stored with.
+    pub her_goals: usize,
+    /// Which of its episode's steps achieved them: `future`, `final` or `episode`.
+    pub her_strategy: GoalChoice,
 }
 
 /// What `train_freq` counts.
@@ -74,11 +80,19 @@ impl Default for OffPolicySettings {
             priority_exponent,
             importance_exponent: 0.4,
             priority_epsilon,
+            her: Auto::Auto,
+            her_goals: 4,
+            her_strategy: GoalChoice::Future,
         }
     }
 }
 
 impl OffPolicySettings {
+    pub(super) fn hindsight(&self, spaces: &Spaces, replay: ReplaySettings) -> Result<Option<Hindsight>> {
+        let applies = self.her.fixed().unwrap_or(GoalParts::of(&spaces.obs).is_some() && spaces.frame_stack.is_none());
+        applies.then(|| Hindsight::new(spaces, replay, self.her_goals, self.her_strategy)).transpose()
+    }
+
     /// Checks every setting, and returns the buffer's.
     pub(super) fn replay_settings(&self, lanes: usize) -> Result<ReplaySettings> {
         check::positive("learning_rate", self.learning_rate.initial())?;

@@ -23,7 +23,8 @@ impl<L: Learner> Persist for OffPolicy<L> {
         self.added_noise.resize(width, 0.0);
         let Self { learner, noise, sampling, replay, .. } = self;
         archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])?;
-        stack.iter_mut().try_for_each(|stack| stack.persist(archive))
+        stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
+        self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.persist(archive))
     }
 }
 
@@ -64,6 +65,7 @@ impl<L: Learner + 'static> Tunable for OffPolicy<L> {
                 archive.value("episodes since the last round", &mut self.episodes_since_round)?;
                 archive.value("the round is done", &mut self.is_ahead)?;
                 archive.slice("added noise", &mut self.added_noise)?;
+                self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.persist(archive))?;
                 self.noise.persist(archive)
             }
             Share::Buffer => self.replay.persist(archive),

@@ -1,4 +1,4 @@
-use tallow_core::{Archive, Obs, Persist, Steps, check};
+use tallow_core::{Archive, Obs, Persist, Status, Steps, check};
 use tallow_models::Result;
 use tallow_replay::{Batch, NStepQueue, ReplaySettings, Rollout};
 
@@ -93,6 +93,11 @@ impl Collector {
             Self::Rollout { rollout, .. } => (rollout.obs(), rollout.action(), rollout.reward(), rollout.final_obs()),
             Self::Returns { batch, .. } => (batch.obs.view(), &batch.action, &batch.reward, batch.next_obs.view()),
         }
+    }
+
+    /// How each row of a rollout ended.
+    pub fn status(&self) -> &[Status] {
+        if let Self::Rollout { rollout, .. } = self { rollout.status() } else { &[] }
     }
 
     /// The rows that are no transitions.

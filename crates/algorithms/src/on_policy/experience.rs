@@ -1,7 +1,9 @@
-use tallow_core::{Policy, mean_and_variance};
-use tallow_models::{Result, Tensor, candle_core};
+use tallow_core::rand::seq::SliceRandom;
+use tallow_core::{Policy, Rng, mean_and_variance};
+use tallow_models::{Network, Result, Tensor, candle_core};
 
 use super::Collector;
+use super::sequences::{Carried, Sequences};
 use crate::Context;
 use crate::player::{Player, action_tensor};
 
@@ -15,38 +17,29 @@ pub(crate) struct Rows {
     pub mask: Option<Tensor>,
     /// As drawn, before clipping for the environment.
     pub action: Tensor,
+    /// The side input of a recurrent network.
+    pub memory: Option<Tensor>,
 }
 
-tallow_models::inputs!(Rows { obs, mask, action });
+tallow_models::inputs!(Rows { obs, mask, action, memory });
 
 impl Rows {
-    /// The rows that `pick` takes from each matrix.
-    pub fn pick(&self, pick: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> Result<Self> {
+    /// The rows that `pick` takes from each matrix, without their memory.
+    fn pick(&self, pick: impl Fn(&Tensor) -> candle_core::Result<Tensor>) -> Result<Self> {
         Ok(Self {
             obs: pick(&self.obs)?,
             mask: self.mask.as_ref().map(&pick).transpose()?,
             action: pick(&self.action)?,
+            memory: None,
         })
     }
 
     /// All rows in order, a few hundred at a time.
     pub fn parts(&self) -> Result<impl Iterator<Item = Result<Self>>> {
         let rows = self.obs.dim(0)?;
-        Ok((0..rows)
-            .step_by(PART_ROWS)
-            .map(move |start| self.pick(|matrix| matrix.narrow(0, start, PART_ROWS.min(rows - start)))))
-    }
-
-    /// The rows in this `order`, `size` at a time, each with their numbers.
-    pub fn minibatches<'a>(
-        &self,
-        order: &'a [u32],
-        size: usize,
-    ) -> Result<impl Iterator<Item = Result<(&'a [u32], Self)>>> {
-        let all_ids = Tensor::new(order, self.obs.device())?;
-        Ok(order.chunks(size).enumerate().map(move |(index, rows)| {
-            let ids = all_ids.narrow(0, index * size, rows.len())?;
-            Ok((rows, self.pick(|matrix| matrix.index_select(&ids, 0))?))
+        Ok((0..rows).step_by(PART_ROWS).map(move |start| {
+            let part = |matrix: &Tensor| matrix.narrow(0, start, PART_ROWS.min(rows - start));
+            Ok(Self { memory: self.memory.as_ref().map(part).transpose()?, ..self.pick(part)? })
         }))
     }
 }
@@ -58,6 +51,7 @@ pub struct Experience<'a> {
     pub(crate) final_obs: Tensor,
     pub(crate) final_mask: Option<Tensor>,
     pub(crate) collector: &'a Collector,
+    sequences: Option<Sequences>,
 }
 
 /// What a critic's estimates make of an [`Experience`].
@@ -68,18 +62,54 @@ pub(crate) struct Estimates {
 }
 
 impl<'a> Experience<'a> {
-    pub(crate) fn new(collector: &'a Collector, player: &Player) -> Result<Self> {
+    /// `recurrent` is the network, with the states that it began the rollout with, if it has any.
+    pub(super) fn new(
+        collector: &'a Collector,
+        player: &Player,
+        recurrent: Option<(&Network, &mut Carried)>,
+    ) -> Result<Self> {
         let (obs, action, reward, final_obs) = collector.data();
         let mut reward = reward.to_vec();
         player.scale(&mut reward, collector.horizon());
         let action = action_tensor(action, player.policy.spaces(), &player.backend)?;
+        let (mask, obs) = (player.mask(obs)?, player.encode(obs)?);
+        let sequences =
+            recurrent.map(|(network, carried)| carried.replay(network, &obs, collector.status())).transpose()?;
         Ok(Self {
-            rows: Rows { obs: player.encode(obs)?, mask: player.mask(obs)?, action },
+            rows: Rows { obs, mask, action, memory: sequences.as_ref().map(Sequences::whole).transpose()? },
+            sequences,
             reward,
             final_obs: player.encode(final_obs)?,
             final_mask: player.mask(final_obs)?,
             collector,
         })
+    }
+
+    /// The side input of `final_obs`, for a recurrent network.
+    pub(super) fn final_memory(&self) -> Option<&Tensor> {
+        self.sequences.as_ref().map(|sequences| &sequences.finals)
+    }
+
+    /// Gives the numbers of all rows a new random `order`, which keeps sequences together.
+    pub(crate) fn shuffle(&self, order: &mut [u32], rng: &mut Rng) {
+        match &self.sequences {
+            Some(sequences) => sequences.shuffle(order, rng),
+            None => order.shuffle(rng),
+        }
+    }
+
+    /// The rows in this `order`, `size` at a time, each with their numbers.
+    pub(crate) fn minibatches<'b>(
+        &self,
+        order: &'b [u32],
+        size: usize,
+    ) -> Result<impl Iterator<Item = Result<(&'b [u32], Rows)>>> {
+        let all_ids = Tensor::new(order, self.rows.obs.device())?;
+        Ok(order.chunks(size).enumerate().map(move |(index, rows)| {
+            let ids = all_ids.narrow(0, index * size, rows.len())?;
+            let memory = self.sequences.as_ref().map(|sequences| sequences.of(rows)).transpose()?;
+            Ok((rows, Rows { memory, ..self.rows.pick(|matrix| matrix.index_select(&ids, 0))? }))
+        }))
     }
 
     /// From the values of `obs` and `final_obs`.

@@ -4,16 +4,18 @@ mod collector;
 mod distribution;
 mod experience;
 mod model;
+mod sequences;
 mod settings;
 mod state;
 
 use tallow_core::{Agent, Metrics, Obs, Policy, Progress, Schedule, Steps, check};
-use tallow_models::{Result, Tensor};
+use tallow_models::Result;
 
 pub(crate) use self::collector::Collector;
 pub(crate) use self::experience::{Estimates, Experience, Rows, pick, standardize};
 pub(crate) use self::model::{Model, Terms};
 pub(crate) use self::sealed::Learner;
+use self::sequences::Carried;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
 use crate::player::Player;
 use crate::reward_scale::{Measure, RewardScale};
@@ -58,6 +60,7 @@ pub struct OnPolicy<L> {
     learning_rate: Schedule,
     pub(crate) player: Player,
     collector: Collector,
+    carried: Option<Carried>,
 }
 
 tallow_core::brief_debug!(OnPolicy<L>, |this| policy: this.player.policy);
@@ -93,7 +96,14 @@ impl<L: Learner> OnPolicy<L> {
         let reward_scale = Measure::of(network.normalize, Measure::Return)
             .map(|measure| RewardScale::new(measure, setup.lanes, gamma));
         let player = Player::new(&setup, &model.network, model.head.clone(), network.normalize, reward_scale)?;
-        Ok(Self { learner, model, learning_rate, player, collector })
+        Ok(Self {
+            carried: Carried::new(&model.network, setup.lanes),
+            learner,
+            model,
+            learning_rate,
+            player,
+            collector,
+        })
     }
 
     fn train(&mut self, mut progress: Progress) -> Result<()> {
@@ -102,7 +112,8 @@ impl<L: Learner> OnPolicy<L> {
         if is_first {
             self.player.policy.encoder.observe(obs);
         }
-        let experience = Experience::new(&self.collector, &self.player)?;
+        let recurrent = self.carried.as_mut().map(|carried| (&self.model.network, carried));
+        let experience = Experience::new(&self.collector, &self.player, recurrent)?;
 
         let Player { policy, backend, exploration, metrics, .. } = &mut self.player;
         // Where updates wait for episodes to end, the first one after each report is logged.
@@ -111,9 +122,12 @@ impl<L: Learner> OnPolicy<L> {
         progress.previous_steps = progress.previous_steps.min(progress.env_steps.saturating_sub(self.collector.span()));
         let (learning_rate, normal) = (self.learning_rate.at(progress), &mut || exploration.normal());
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
-        let sample = (logged && self.model.head.is_stochastic()).then(|| spread(&experience.rows)).transpose()?;
+        let sample = (logged && self.model.head.is_stochastic()).then(|| spread(&experience)).transpose()?;
         let snapshot = |model: &Model, rows: &Rows| {
-            model.network.forward_detached(&rows.obs, None).and_then(|[output]| model.distribution(&output, rows))
+            model
+                .network
+                .forward_detached(&rows.obs, rows.memory.as_ref())
+                .and_then(|[output]| model.distribution(&output, rows))
         };
         let before = sample.as_ref().map(|rows| snapshot(&self.model, rows)).transpose()?;
 
@@ -131,11 +145,10 @@ impl<L: Learner> OnPolicy<L> {
     }
 }
 
-fn spread(all: &Rows) -> Result<Rows> {
-    let rows = all.obs.dim(0)?;
-    let chosen = (0..rows.min(KL_ROWS)).map(|index| (index * rows / rows.min(KL_ROWS)) as u32);
-    let ids = Tensor::from_iter(chosen, all.obs.device())?;
-    all.pick(|matrix| matrix.index_select(&ids, 0))
+fn spread(experience: &Experience<'_>) -> Result<Rows> {
+    let (rows, count) = (experience.reward.len(), experience.reward.len().min(KL_ROWS));
+    let chosen: Vec<_> = (0..count).map(|index| (index * rows / count) as u32).collect();
+    experience.minibatches(&chosen, count)?.next().expect("a rollout has rows").map(|(_, rows)| rows)
 }
 
 impl<L: Learner + 'static> Agent for OnPolicy<L> {
@@ -170,6 +183,9 @@ impl<L: Learner + 'static> Agent for OnPolicy<L> {
     }
 
     fn truncate_episodes(&mut self) -> tallow_core::Result<()> {
+        if self.collector.span() == 0 {
+            self.carried.iter_mut().for_each(Carried::begin_episodes);
+        }
         self.collector.truncate_episodes();
         self.player.truncate_episodes();
         Ok(())

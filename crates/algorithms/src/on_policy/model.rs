@@ -8,7 +8,7 @@ use tallow_models::{
 };
 
 use super::distribution::{Distribution, Family};
-use super::{ActorCriticSettings, OnPolicySettings, Rows};
+use super::{ActorCriticSettings, Experience, OnPolicySettings, Rows};
 use crate::{Context, Setup, Trainables};
 
 /// The actor, the critic if there is one, and the optimizer of both.
@@ -54,7 +54,7 @@ impl Model {
         if critic.is_some() {
             architecture = architecture.branch("critic", critic_arch.unwrap_or(own), shape.activation, 1);
         }
-        if critic.is_some_and(|critic| !critic.shared_stem) {
+        if critic.is_some_and(|critic| !critic.shared_stem && critic.recurrent.is_none()) {
             check::require(
                 "shared_stem",
                 false,
@@ -62,6 +62,11 @@ impl Model {
                 "true for an image beside other parts",
             )?;
             architecture = architecture.unshared();
+        }
+        if let Some((cell, critic)) = critic.and_then(|critic| critic.recurrent.zip(Some(critic))) {
+            let can_share = critic.shared_stem || architecture.chains().count() == 2;
+            check::require("shared_stem", false, can_share, "true in a recurrent network")?;
+            architecture = architecture.recurrent(cell, critic.recurrent_size);
         }
         let init = if settings.ortho_init { Init::Orthogonal { output_gains: vec![0.01, 1.0] } } else { Init::Uniform };
         let network = setup.network(shape.finish(architecture), &init)?;
@@ -91,9 +96,10 @@ impl Model {
     }
 
     /// The actor's output and V(s), with gradients. Until the next step, the same tensor costs no second pass.
-    pub(crate) fn outputs(&self, obs: &Tensor) -> Result<[Tensor; 2]> {
+    pub(crate) fn outputs(&self, Rows { obs, memory, .. }: &Rows) -> Result<[Tensor; 2]> {
         let known = self.latest_pass.take().filter(|(input, _)| *input == obs.id());
-        let [output, value] = known.map_or_else(|| self.network.forward(obs), |(_, outputs)| Ok(outputs))?;
+        let [output, value] =
+            known.map_or_else(|| self.network.forward_with(obs, memory.as_ref()), |(_, outputs)| Ok(outputs))?;
         self.latest_pass.replace(Some((obs.id(), [output.clone(), value.clone()])));
         Ok([output, value])
     }
@@ -105,9 +111,11 @@ impl Model {
         Ok(())
     }
 
-    /// V(s) for each row, without a gradient.
-    pub(crate) fn values(&self, obs: &Tensor) -> Result<Vec<f32>> {
-        self.network.forward_detached(obs, None).and_then(|[_, value]| values(&value))
+    /// V(s) for each observation that targets bootstrap from, without a gradient.
+    pub(crate) fn final_values(&self, experience: &Experience<'_>) -> Result<Vec<f32>> {
+        self.network
+            .forward_detached(&experience.final_obs, experience.final_memory())
+            .and_then(|[_, value]| values(&value))
     }
 
     pub(super) fn trainables(&self) -> Trainables {

@@ -1,7 +1,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tallow_core::{Result, Schedule, Space, check};
-use tallow_models::{Activation, Backend, Factor, Head, Rule, Var};
+use tallow_models::{Activation, Backend, Cell, Factor, Head, Rule, Var};
 
 use crate::NetworkSettings;
 
@@ -100,11 +100,16 @@ pub struct ActorCriticSettings {
     pub shared_trunk: bool,
     /// Let them share the convolutions of an image that is the only input. Those of several parts are always shared.
     pub shared_stem: bool,
+    /// Give the actor and the critic each a memory, after the layers that they share: `lstm`, `gru` or `none`.
+    pub recurrent: Option<Cell>,
+    /// The width of that layer.
+    pub recurrent_size: usize,
 }
 
 impl ActorCriticSettings {
     pub(super) fn validate(&self) -> Result<()> {
         check::nonzero("n_steps", self.n_steps)?;
+        check::count("recurrent_size", self.recurrent_size, 1 << 13)?;
         check::fraction("gae_lambda", self.gae_lambda)?;
         check::non_negative("vf_coef", self.vf_coef)
     }

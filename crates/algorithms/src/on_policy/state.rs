@@ -9,11 +9,12 @@ use crate::{Parameters, Share, Tunable, tunable};
 
 impl<L: Learner> Persist for OnPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
-        let Player { policy, stack, reward_scale, exploration, metrics, .. } = &mut self.player;
+        let Player { policy, stack, states, reward_scale, exploration, metrics, .. } = &mut self.player;
         archive.value("unreported scalars", metrics)?;
-        let Self { learner, model, collector, .. } = self;
+        let Self { learner, model, collector, carried, .. } = self;
         archive.parts([learner, model, &mut policy.encoder, reward_scale, exploration, collector])?;
         stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
+        carried.iter_mut().try_for_each(|carried| archive.parts([carried, states]))?;
         Ok(model.share_deviations(policy)?)
     }
 }
@@ -53,7 +54,10 @@ impl<L: Learner + 'static> Tunable for OnPolicy<L> {
         self.player.persist_share(share, archive)?;
         match share {
             Share::Learned => archive.parts([&mut self.learner, &mut self.model])?,
-            Share::Lanes => self.collector.persist(archive)?,
+            Share::Lanes => {
+                self.collector.persist(archive)?;
+                self.carried.iter_mut().try_for_each(|carried| carried.persist(archive))?;
+            }
             Share::Buffer => {}
         }
         Ok(self.model.share_deviations(&mut self.player.policy)?)

@@ -15,8 +15,8 @@ use std::sync::atomic::AtomicBool;
 
 use tallow_core::serde_json::{self, json};
 use tallow_core::{
-    EnvSpec, Episode, Error, Lanes, Meanwhile, Obs, ObsMut, Outcome, Persist, Picture, Played, Result, Seed, Space,
-    Spaces, Steps, VecEnv, bytemuck, check,
+    EnvSpec, Episode, Error, GoalPairs, Judgements, Lanes, Meanwhile, Obs, ObsMut, Outcome, Persist, Picture, Played,
+    Result, Seed, Space, Spaces, Steps, VecEnv, bytemuck, check,
 };
 
 pub use self::pipes::{ON_SIGNAL, Raised, SOURCES};
@@ -271,6 +271,16 @@ impl VecEnv for PythonEnv {
 
     fn step_while<'a>(&'a mut self, actions: &'a [f32], meanwhile: Meanwhile<'_>) -> Result<Steps<'a>> {
         self.play(actions, Some(meanwhile))
+    }
+
+    fn judge(&mut self, goals: GoalPairs<'_>) -> Result<Option<Judgements>> {
+        let request = [goals.achieved, goals.desired].concat();
+        let answer = self.workers[0].0.ask(Verb::Judge, bytemuck::cast_slice(&request))?;
+        let Some((rewards, ends)) = answer.split_at_checked(4 * goals.achieved.len() / goals.width) else {
+            return Ok(None);
+        };
+        let ends = ends.iter().map(|&flag| flag != 0).collect();
+        Ok(Some(Judgements { rewards: bytemuck::pod_collect_to_vec(rewards), ends }))
     }
 
     fn draw(&mut self) -> Result<Option<Picture>> {

@@ -23,11 +23,12 @@ macro_rules! sources {
 }
 
 /// The name and the text of each Python module.
-pub const SOURCES: [(&str, &str); 14] = sources!(
+pub const SOURCES: [(&str, &str); 15] = sources!(
     "actions",
     "atari",
     "find",
     "generators",
+    "goals",
     "gym",
     "images",
     "info",

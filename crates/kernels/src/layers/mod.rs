@@ -3,10 +3,12 @@
 mod activate;
 mod affine;
 mod batch_norm;
+mod cell;
 mod conv;
 mod dense;
 mod layer_norm;
 mod patches;
+mod recurrent;
 
 use std::ops::Range;
 
@@ -14,9 +16,11 @@ use serde::{Deserialize, Serialize};
 
 pub use self::activate::Activate;
 pub use self::batch_norm::BatchNorm;
+pub use self::cell::Cell;
 pub use self::conv::Conv;
 pub use self::dense::Dense;
 pub use self::layer_norm::LayerNorm;
+pub use self::recurrent::Recurrent;
 use crate::{Activation, Input, Layout, Mode, Pass, TensorSpec};
 
 /// One layer of a network.
@@ -33,6 +37,8 @@ pub enum Layer {
     LayerNorm(LayerNorm),
     /// Normalisation within each column.
     BatchNorm(BatchNorm),
+    /// A layer with memory.
+    Recurrent(Recurrent),
 }
 
 impl Layer {
@@ -44,6 +50,7 @@ impl Layer {
             Self::Activate(activate) => activate,
             Self::LayerNorm(norm) => norm,
             Self::BatchNorm(norm) => norm,
+            Self::Recurrent(recurrent) => recurrent,
         }
     }
 
@@ -74,7 +81,7 @@ impl Layer {
             | Self::Conv(Conv { activation, .. })
             | Self::LayerNorm(LayerNorm { activation, .. })
             | Self::BatchNorm(BatchNorm { activation, .. }) => Some(activation),
-            Self::Activate(_) => None,
+            Self::Activate(_) | Self::Recurrent(_) => None,
         }
     }
 
@@ -109,6 +116,11 @@ pub(crate) trait Kernel: Sync {
     fn inputs(&self) -> usize;
 
     fn outputs(&self) -> usize;
+
+    /// More room for each row, after the whole matrix of its outputs or of their gradient. With any, it gets all rows at once.
+    fn scratch(&self) -> usize {
+        0
+    }
 
     fn parameters(&self) -> usize;
 

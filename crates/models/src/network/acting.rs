@@ -2,7 +2,7 @@
 
 use tallow_core::{Error, Obs, Result as CoreResult};
 use tallow_kernels::{Input, Mode, Tape};
-use tallow_policy::{Architecture, Frozen, Infer, Loader, Weights, as_input};
+use tallow_policy::{Architecture, Frozen, Infer, Inferred, Loader, Weights, as_input};
 
 use super::{Form, Modules, Network};
 use crate::{Backend, Result, values};
@@ -11,13 +11,14 @@ use crate::{Backend, Result, values};
 struct Live {
     network: Network,
     tape: Tape,
-    output: Vec<f32>,
+    outputs: Vec<f32>,
+    states: Vec<f32>,
 }
 
 impl Network {
     /// Overwrites `output` with the first branch's rows, for an `input` that is encoded already.
     pub fn infer(&self, input: Obs<'_>, output: &mut Vec<f32>) -> Result<()> {
-        Box::<dyn Infer>::from(self).infer(as_input(input))?.clone_into(output);
+        Box::<dyn Infer>::from(self).infer(as_input(input), &[])?.outputs.clone_into(output);
         Ok(())
     }
 }
@@ -25,26 +26,28 @@ impl Network {
 impl From<&Network> for Box<dyn Infer> {
     fn from(network: &Network) -> Self {
         let network = Network { mode: Mode::Inference, ..network.clone() };
-        Box::new(Live { network, tape: Tape::default(), output: Vec::new() })
+        Box::new(Live { network, tape: Tape::default(), outputs: Vec::new(), states: Vec::new() })
     }
 }
 
 impl Live {
-    fn run(&mut self, input: Input<'_>) -> Result<&[f32]> {
+    fn run(&mut self, input: Input<'_>, side: &[f32]) -> Result<Inferred<'_>> {
         let (architecture, backend) = (self.network.architecture(), self.network.backend());
         let shape = (architecture.rows(input)?, architecture.inputs);
-        tallow_core::check::length("the side input", 0, architecture.side_inputs)?;
-        if let Form::Fused(fused) = &self.network.inner.form {
-            fused.infer(input, &mut self.tape)?;
-            return Ok(self.tape.output(0));
-        }
+        tallow_core::check::length("the side input", side.len(), shape.0 * architecture.side_inputs)?;
+        let plain = match &self.network.inner.form {
+            Form::Fused(fused) => return fused.infer(input, side, &mut self.tape),
+            Form::Plain(plain) => plain,
+        };
         let input = match input {
             Input::Floats(floats) => backend.tensor(floats, shape)?,
             Input::Bytes(bytes) => backend.pixels(bytes, shape)?,
         };
-        let [output] = self.network.forward_detached(&input, None)?;
-        self.output = values(&output)?;
-        Ok(&self.output)
+        let side = (!side.is_empty()).then(|| backend.tensor(side, (shape.0, architecture.side_inputs))).transpose()?;
+        let [outputs, states] = plain.forward(&input, side.as_ref(), 1, Mode::Inference)?;
+        (self.outputs, self.states) =
+            (values(&outputs[0])?, states.first().map(values).transpose()?.unwrap_or_default());
+        Ok(Inferred { outputs: &self.outputs, states: &self.states })
     }
 }
 
@@ -53,8 +56,8 @@ impl Infer for Live {
         self.network.architecture()
     }
 
-    fn infer(&mut self, input: Input<'_>) -> CoreResult<&[f32]> {
-        Ok(self.run(input)?)
+    fn infer(&mut self, input: Input<'_>, side: &[f32]) -> CoreResult<Inferred<'_>> {
+        Ok(self.run(input, side)?)
     }
 
     fn weights(&self) -> CoreResult<Weights> {
@@ -88,7 +91,7 @@ impl Infer for Lost {
         &self.0
     }
 
-    fn infer(&mut self, _: Input<'_>) -> CoreResult<&[f32]> {
+    fn infer(&mut self, _: Input<'_>, _: &[f32]) -> CoreResult<Inferred<'_>> {
         Err(self.error())
     }
 

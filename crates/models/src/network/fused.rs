@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use candle_core::{DType, Device, Tensor, Var};
 use tallow_kernels::{Gradients, Input, Layout, Mode, Net, Pass, Pool, Tape};
-use tallow_policy::Architecture;
+use tallow_policy::{Architecture, Inferred};
 
 use crate::host::{modify, view};
 use crate::node::branching;
@@ -51,9 +51,21 @@ impl Fused {
     }
 
     /// Runs the first branch.
-    pub fn infer(&self, input: Input<'_>, tape: &mut Tape) -> Result<()> {
-        self.net.forward(&view(&self.parameters)?, input, &[], Pass::new(1, &self.pool), tape);
-        Ok(())
+    pub fn infer<'a>(&self, input: Input<'_>, side: &[f32], tape: &'a mut Tape) -> Result<Inferred<'a>> {
+        self.net.forward(&view(&self.parameters)?, input, side, Pass::new(1, &self.pool), tape);
+        Ok(Inferred { outputs: tape.output(0), states: self.net.states(tape, 0) })
+    }
+
+    /// The states that the rows leave in each of the first `branches` branches.
+    pub fn states(&self, input: &Tensor, side: &Tensor, branches: usize) -> Result<Vec<Vec<f32>>> {
+        let (mut tape, parameters, side) =
+            (lock(&self.spare_tapes).pop().unwrap_or_default(), view(&self.parameters)?, view(side)?);
+        with_input(input, |input| {
+            self.net.forward(&parameters, input, &side, Pass::new(branches, &self.pool), &mut tape)
+        })?;
+        let states = (0..branches).map(|branch| self.net.states(&tape, branch).to_vec()).collect();
+        lock(&self.spare_tapes).push(tape);
+        Ok(states)
     }
 
     /// The outputs of as many branches as there are `widths`.

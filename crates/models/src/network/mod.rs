@@ -5,6 +5,7 @@ mod fused;
 mod modules;
 mod plain;
 mod plain_layers;
+mod plain_recurrent;
 mod state;
 mod unit_weights;
 
@@ -20,7 +21,7 @@ use self::fused::Fused;
 pub use self::modules::Modules;
 use self::plain::Plain;
 use crate::capture::note_write;
-use crate::host::{modify, view};
+use crate::host::{modify, values, view};
 use crate::{Backend, Init, Result, formula};
 
 /// An [`Architecture`] with weights. A clone is another handle to the same weights.
@@ -79,6 +80,11 @@ impl Network {
     /// Built-in layers start at zero.
     fn build(architecture: Architecture, seed: Seed, backend: &Backend, modules: &Modules) -> Result<Self> {
         architecture.validate()?;
+        let replaced = architecture.branches.iter().find(|branch| modules.replaces(&branch.name));
+        if let Some(branch) = replaced.filter(|_| architecture.memory().is_some()) {
+            let reason = format!("a module cannot replace the recurrent `{}`; it can replace the `trunk`", branch.name);
+            return Err(tallow_core::Error::Setting(reason).into());
+        }
         let form = if backend.is_fused() && !architecture.chains().any(|(name, _)| modules.replaces(name)) {
             Form::Fused(Arc::new(Fused::new(&architecture, backend.pool())?))
         } else {
@@ -177,15 +183,34 @@ impl Network {
         self.run(input, side, false)
     }
 
-    fn run<const N: usize>(&self, input: &Tensor, side: Option<&Tensor>, tracked: bool) -> Result<[Tensor; N]> {
+    /// The state that each row leaves in each branch, if the network is [recurrent](crate::Recurrent).
+    pub fn states(&self, input: &Tensor, side: &Tensor) -> Result<Vec<Vec<f32>>> {
+        let branches = self.architecture().branches.len();
+        self.check(input, Some(side), branches)?;
+        match &self.inner.form {
+            Form::Fused(fused) => fused.states(input, side, branches),
+            Form::Plain(plain) => {
+                plain.forward(input, Some(side), branches, Mode::Inference)?[1].iter().map(values).collect()
+            }
+        }
+    }
+
+    fn check(&self, input: &Tensor, side: Option<&Tensor>, branches: usize) -> Result<()> {
         let (architecture, (rows, width)) = (self.architecture(), input.dims2()?);
-        check::count("the number of outputs", N, architecture.branches.len())?;
+        check::count("the number of outputs", branches, architecture.branches.len())?;
         check::length("a row of the input", width, architecture.inputs)?;
-        check::length("the side input", side.map_or(0, Tensor::elem_count), rows * architecture.side_inputs)?;
+        Ok(check::length("the side input", side.map_or(0, Tensor::elem_count), rows * architecture.side_inputs)?)
+    }
+
+    fn run<const N: usize>(&self, input: &Tensor, side: Option<&Tensor>, tracked: bool) -> Result<[Tensor; N]> {
+        self.check(input, side, N)?;
+        let architecture = self.architecture();
         let outputs = match &self.inner.form {
             Form::Fused(fused) => fused.forward(input, side, architecture.outputs().take(N), self.mode, tracked)?,
-            Form::Plain(plain) if tracked => plain.forward(input, side, N, self.mode)?,
-            Form::Plain(plain) => plain.forward(input, side, N, self.mode)?.iter().map(Tensor::detach).collect(),
+            Form::Plain(plain) => {
+                let [outputs, _] = plain.forward(input, side, N, self.mode)?;
+                if tracked { outputs } else { outputs.iter().map(Tensor::detach).collect() }
+            }
         };
         Ok(std::array::from_fn(|branch| outputs[branch].clone()))
     }

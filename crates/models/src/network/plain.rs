@@ -39,9 +39,9 @@ enum Body {
 }
 
 impl Chain {
-    fn forward(&self, input: &Tensor, mode: Mode) -> candle_core::Result<Tensor> {
+    fn forward(&self, input: &Tensor, mode: Mode, states: &mut Vec<Tensor>) -> candle_core::Result<Tensor> {
         let output = match &self.body {
-            Body::BuiltIn(layers) => layers.forward(input, mode)?,
+            Body::BuiltIn(layers) => layers.forward(input, mode, states)?,
             Body::Custom(module) => module.forward(&floats(input)?)?,
         };
         let expected = [input.dim(0)?, self.outputs];
@@ -75,26 +75,37 @@ impl Plain {
         Ok(Self { extractors, trunk, branches: chains, names, variables, statistics })
     }
 
-    /// The outputs of the first `branches` branches.
-    pub fn forward(&self, input: &Tensor, side: Option<&Tensor>, branches: usize, mode: Mode) -> Result<Vec<Tensor>> {
-        let mut features = input.clone();
+    /// The outputs of the first `branches` branches, and their states if they are recurrent.
+    pub fn forward(
+        &self,
+        input: &Tensor,
+        side: Option<&Tensor>,
+        branches: usize,
+        mode: Mode,
+    ) -> Result<[Vec<Tensor>; 2]> {
+        let (mut features, mut states) = (input.clone(), Vec::new());
         if !self.extractors.is_empty() {
             features = self.extract(&floats(input)?, mode)?;
         }
         if let Some(trunk) = &self.trunk {
-            features = trunk.forward(&features, mode)?;
+            features = trunk.forward(&features, mode, &mut states)?;
         }
         if let Some(side) = side {
             features = formula::join(&floats(&features)?, side)?;
         }
-        self.branches[..branches].iter().map(|branch| Ok(branch.forward(&features, mode)?)).collect()
+        let outputs = self.branches[..branches].iter().map(|branch| branch.forward(&features, mode, &mut states));
+        Ok([outputs.collect::<candle_core::Result<_>>()?, states])
     }
 
     fn extract(&self, input: &Tensor, mode: Mode) -> candle_core::Result<Tensor> {
         let (mut parts, mut end) = (Vec::new(), 0);
         for (columns, chain) in &self.extractors {
             parts.push(input.narrow(1, end, columns.start - end)?);
-            parts.push(chain.forward(&input.narrow(1, columns.start, columns.len())?.contiguous()?, mode)?);
+            parts.push(chain.forward(
+                &input.narrow(1, columns.start, columns.len())?.contiguous()?,
+                mode,
+                &mut Vec::new(),
+            )?);
             end = columns.end;
         }
         parts.push(input.narrow(1, end, input.dim(1)? - end)?);

@@ -4,6 +4,7 @@ use candle_core::{DType, Result, Tensor};
 use candle_nn::VarBuilder;
 use tallow_kernels::{Activation, BatchNorm, Conv, Layer, LayerNorm, Layout, Mode, PIXEL_SCALE};
 
+use super::plain_recurrent;
 use crate::capture::note_write;
 #[cfg(feature = "cuda")]
 use crate::cuda;
@@ -22,8 +23,9 @@ impl Layers {
         layers.iter().enumerate().map(build).collect::<Result<_>>().map(Self)
     }
 
-    pub fn forward(&self, input: &Tensor, mode: Mode) -> Result<Tensor> {
-        self.0.iter().try_fold(input.clone(), |input, (layer, tensors)| apply(layer, tensors, &input, mode))
+    /// A recurrent layer adds its rows' states to `states`.
+    pub fn forward(&self, input: &Tensor, mode: Mode, states: &mut Vec<Tensor>) -> Result<Tensor> {
+        self.0.iter().try_fold(input.clone(), |input, (layer, tensors)| apply(layer, tensors, &input, mode, states))
     }
 }
 
@@ -32,7 +34,7 @@ pub fn floats(input: &Tensor) -> Result<Tensor> {
     if input.dtype() == DType::U8 { each([input], |[pixel]| pixel * f64::from(PIXEL_SCALE)) } else { Ok(input.clone()) }
 }
 
-fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor, mode: Mode) -> Result<Tensor> {
+fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor, mode: Mode, states: &mut Vec<Tensor>) -> Result<Tensor> {
     let biased = |product: Tensor, activation| {
         by_row(tensors[1].elem_count(), [&product, &tensors[1]], |[x, bias]| activate(activation, x + bias))
     };
@@ -46,6 +48,9 @@ fn apply(layer: &Layer, tensors: &[Tensor], input: &Tensor, mode: Mode) -> Resul
                 let variance = deviation.square().sum() / norm.channels as f64;
                 activate(norm.activation, standardize(deviation, variance, LayerNorm::EPSILON) * weight + bias)
             })
+        }
+        Layer::Recurrent(layer) => {
+            states.push_mut(plain_recurrent::states(layer, tensors, input)?).narrow(1, 0, layer.hidden)?.contiguous()
         }
         Layer::BatchNorm(norm) => batch_norm(norm.activation, &floats(input)?, tensors, mode),
     }

@@ -12,6 +12,7 @@ pub fn encode(
     spaces: &Spaces,
     encoder: &Encoder,
     frames: usize,
+    next_state: &mut Vec<String>,
 ) -> Result<(String, Option<String>)> {
     let (mut shown, mut mask, mut end) = (Vec::new(), None, 0);
     if spaces.presentation.flattened {
@@ -29,8 +30,11 @@ pub fn encode(
             shown.push((read(graph, part, &form)?, part.space.units()));
         }
     }
-    let stacks =
-        if frames > 1 { stack(graph, &shown, frames) } else { shown.into_iter().map(|(value, _)| value).collect() };
+    let stacks = if frames > 1 {
+        stack(graph, &shown, frames, next_state)
+    } else {
+        shown.into_iter().map(|(value, _)| value).collect()
+    };
     let features: Vec<_> =
         stacks.into_iter().zip(&encoder.inputs).map(|(value, input)| scale(graph, value, input, encoder)).collect();
     Ok((graph.join(&features), mask))
@@ -84,13 +88,16 @@ fn read(graph: &mut Graph, part: &Part, form: &Form) -> Result<String> {
     Ok(value)
 }
 
-/// Puts each part, of its width, after its earlier values. `state` holds a flag that it has any, and then those.
-fn stack(graph: &mut Graph, shown: &[(String, usize)], frames: usize) -> Vec<String> {
-    let size = 1 + (frames - 1) * shown.iter().map(|(_, width)| width).sum::<usize>();
-    graph.input("state", DataType::FLOAT, &[size]);
+/// The columns of `state` that stacks take: a flag that there are earlier observations, and then those.
+pub fn stack_width(spaces: &Spaces, frames: usize) -> usize {
+    if frames > 1 { 1 + (frames - 1) * spaces.obs.units() } else { 0 }
+}
+
+/// Puts each part, of its width, after its earlier values.
+fn stack(graph: &mut Graph, shown: &[(String, usize)], frames: usize, next_state: &mut Vec<String>) -> Vec<String> {
     let flag = graph.columns("state", 0..1);
-    let (has_past, mut next_state, mut end) =
-        (graph.cast(&flag, DataType::BOOL), vec![graph.with_floats("Max", &flag, &[1.0])], 1);
+    let (has_past, mut end) = (graph.cast(&flag, DataType::BOOL), 1);
+    next_state.push(graph.with_floats("Max", &flag, &[1.0]));
     let stack = |(value, width): &(String, usize)| {
         end += (frames - 1) * width;
         let (past, padding) =
@@ -100,10 +107,7 @@ fn stack(graph: &mut Graph, shown: &[(String, usize)], frames: usize) -> Vec<Str
         next_state.push(graph.columns(&stack, *width..frames * width));
         stack
     };
-    let stacks = shown.iter().map(stack).collect();
-    let next_state = graph.join(&next_state);
-    graph.output("next_state", &next_state, DataType::FLOAT, &[size]);
-    stacks
+    shown.iter().map(stack).collect()
 }
 
 fn scale(graph: &mut Graph, value: String, input: &Input, encoder: &Encoder) -> String {

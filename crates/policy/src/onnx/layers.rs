@@ -1,39 +1,59 @@
+use std::ops::Range;
+
 use tallow_core::{Error, Result};
 use tallow_kernels::{Activation, BatchNorm, Layer, LayerNorm, Layout};
 
 use super::proto::{Attribute, Graph};
+use super::recurrent;
 use crate::{Architecture, Extractor, Weights};
 
-/// Runs `input` through the extractors, the trunk and the first branch.
-pub fn network(graph: &mut Graph, weights: &Weights, input: &str) -> Result<String> {
+/// Runs `input` through the extractors, the trunk and the first branch, whose memory is these columns of `state`.
+pub fn network(
+    graph: &mut Graph,
+    weights: &Weights,
+    input: &str,
+    memory: Range<usize>,
+    next_state: &mut Vec<String>,
+) -> Result<String> {
     let (architecture, mut features, mut end) = (&weights.architecture, Vec::new(), 0);
+    let mut chain = |graph: &mut Graph, name: &str, layers: &[Layer], input: String| {
+        if weights.custom_modules.iter().any(|custom| custom == name) {
+            return Err(Error::Setting(format!("the policy's {name:?} is a custom module, which cannot be exported")));
+        }
+        layers.iter().enumerate().try_fold(input, |input, (index, layer)| {
+            let arrays = layer.tensors(Layout::Acting).into_iter();
+            let arrays = arrays.map(|spec| &weights.tensors[&Architecture::tensor_name(name, index, spec.name)]);
+            let tensors: Vec<_> = arrays.map(|array| graph.floats(&array.values, &array.shape)).collect();
+            apply(graph, layer, &tensors, &input, &memory, next_state)
+        })
+    };
     for Extractor { name, start, layers } in &architecture.extractors {
         features.extend((end < *start).then(|| graph.columns(input, end..*start)));
         end = start + layers[0].inputs();
         let part = graph.columns(input, *start..end);
-        features.push(chain(graph, weights, name, layers, part)?);
+        features.push(chain(graph, name, layers, part)?);
     }
     features.extend((end < architecture.inputs).then(|| graph.columns(input, end..architecture.inputs)));
     let chains = architecture.chains().skip(architecture.extractors.len());
     let (mut used, features) = (chains.take(1 + usize::from(!architecture.trunk.is_empty())), graph.join(&features));
-    used.try_fold(features, |value, (name, layers)| chain(graph, weights, name, layers, value))
-}
-
-fn chain(graph: &mut Graph, weights: &Weights, name: &str, layers: &[Layer], input: String) -> Result<String> {
-    if weights.custom_modules.iter().any(|custom| custom == name) {
-        return Err(Error::Setting(format!("the policy's {name:?} is a custom module, which cannot be exported")));
-    }
-    layers.iter().enumerate().try_fold(input, |input, (index, layer)| {
-        let arrays = layer.tensors(Layout::Acting).into_iter();
-        let arrays = arrays.map(|spec| &weights.tensors[&Architecture::tensor_name(name, index, spec.name)]);
-        let tensors: Vec<_> = arrays.map(|array| graph.floats(&array.values, &array.shape)).collect();
-        apply(graph, layer, &tensors, &input)
-    })
+    used.try_fold(features, |value, (name, layers)| chain(graph, name, layers, value))
 }
 
 /// `tensors` names the layer's, in its own order.
-fn apply(graph: &mut Graph, layer: &Layer, tensors: &[String], input: &str) -> Result<String> {
+fn apply(
+    graph: &mut Graph,
+    layer: &Layer,
+    tensors: &[String],
+    input: &str,
+    memory: &Range<usize>,
+    next_state: &mut Vec<String>,
+) -> Result<String> {
     match layer {
+        Layer::Recurrent(layer) => {
+            let state = recurrent::step(graph, layer, tensors, input, memory.start);
+            next_state.extend_from_slice(&state);
+            Ok(state[0].clone())
+        }
         Layer::Dense(dense) => {
             let sums = graph.node("Gemm", &[input, &tensors[0], &tensors[1]], [Attribute::integer("transB", 1)]);
             activate(graph, dense.activation, sums)

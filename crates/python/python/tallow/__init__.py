@@ -10,7 +10,22 @@ action, _ = model.predict(obs, deterministic=True)
 from tallow import _shared  # noqa: F401
 
 # isort: on
-from tallow._algorithms import A2C, DQN, PPO, PQN, SAC, SACV, TD3, XQC, MaskablePPO, MunchausenDQN, Reinforce, SoftDQN
+from tallow._algorithms import (
+    A2C,
+    DQN,
+    PPO,
+    PQN,
+    SAC,
+    SACV,
+    TD3,
+    XQC,
+    MaskablePPO,
+    MunchausenDQN,
+    RecurrentPPO,
+    Reinforce,
+    SoftDQN,
+)
+from tallow._arguments import HerReplayBuffer
 from tallow._callbacks import Callback
 from tallow._display import report
 from tallow._logger import Logger
@@ -29,11 +44,13 @@ __all__ = [
     "TD3",
     "XQC",
     "Callback",
+    "HerReplayBuffer",
     "Logger",
     "MaskablePPO",
     "Model",
     "MunchausenDQN",
     "Policy",
+    "RecurrentPPO",
     "Reinforce",
     "Scores",
     "SoftDQN",

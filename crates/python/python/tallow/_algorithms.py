@@ -43,6 +43,12 @@ class MaskablePPO(PPO):
         return Model.learn(self, *args, **keywords)
 
 
+class RecurrentPPO(PPO):
+    """PPO with an LSTM of 256 units in the actor and the critic. `n_steps` and `batch_size` are 128 by default."""
+
+    _essence, _defaults = {"recurrent": "lstm"}, {"n_steps": 128, "batch_size": 128}
+
+
 class A2C(OnPolicy):
     """Advantage actor-critic, for any actions."""
 
@@ -108,4 +114,18 @@ class XQC(OffPolicy):
     _algorithm = "xqc"
 
 
-CLASSES: list[type[Model]] = [PPO, MaskablePPO, A2C, Reinforce, PQN, DQN, SoftDQN, MunchausenDQN, SAC, SACV, TD3, XQC]
+CLASSES: list[type[Model]] = [
+    PPO,
+    MaskablePPO,
+    RecurrentPPO,
+    A2C,
+    Reinforce,
+    PQN,
+    DQN,
+    SoftDQN,
+    MunchausenDQN,
+    SAC,
+    SACV,
+    TD3,
+    XQC,
+]

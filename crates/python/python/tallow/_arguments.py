@@ -20,6 +20,7 @@ OPTIMIZERS = {"Adam": "adam", "RMSprop": "rmsprop", "RMSpropTFLike": "rmsprop_tf
 EXTRACTORS = ("FlattenExtractor", "NatureCNN", "CombinedExtractor")
 NO_SDE = "Tallow has no gSDE; the nearest is `noise_correlation`, in SAC and TD3"
 OWN_BUFFER = "Tallow has its own buffers; see `replay`, `n_steps` and `buffer_size`"
+ONE_MEMORY = "the actor and the critic have one recurrent layer each; see `recurrent` and `lstm_hidden_size`"
 # Arguments that can have only the values that change nothing, and what to use instead.
 FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "use_sde": ((False,), NO_SDE),
@@ -31,8 +32,12 @@ FIXED: dict[str, tuple[tuple[Any, ...], str]] = {
     "clip_mean": ((2.0,), NO_SDE),
     "rollout_buffer_class": ((None,), OWN_BUFFER),
     "rollout_buffer_kwargs": ((None, {}), OWN_BUFFER),
-    "replay_buffer_class": ((None,), OWN_BUFFER),
-    "replay_buffer_kwargs": ((None, {}, {"handle_timeout_termination": True}), "a time limit is always bootstrapped"),
+    "handle_timeout_termination": ((True,), "a time limit is always bootstrapped"),
+    "copy_info_dict": ((False,), "`compute_reward` gets empty infos; put what it needs in the goals"),
+    "n_lstm_layers": ((1,), ONE_MEMORY),
+    "shared_lstm": ((False,), ONE_MEMORY),
+    "enable_critic_lstm": ((True,), ONE_MEMORY),
+    "lstm_kwargs": ((None, {}), ONE_MEMORY),
     # Each observation is stored once in any case.
     "optimize_memory_usage": ((False, True), OWN_BUFFER),
     "n_critics": ((2,), "there are always two; `critic_net_arch` shapes them"),
@@ -52,6 +57,10 @@ FOR_RUNS = (
     "stop_seconds",
     "eval_env",
 )
+
+
+class HerReplayBuffer:
+    """As `replay_buffer_class`, this or Stable-Baselines3's class of the same name asks for hindsight replay."""
 
 
 @dataclasses.dataclass
@@ -88,7 +97,23 @@ class Translation:
     def on_policy_kwargs(self, arguments: Mapping[str, Any] | None) -> None:
         self.take(arguments or {})
 
-    on_optimizer_kwargs = on_features_extractor_kwargs = on_policy_kwargs
+    on_optimizer_kwargs = on_features_extractor_kwargs = on_replay_buffer_kwargs = on_policy_kwargs
+
+    def on_replay_buffer_class(self, kind: Any) -> None:
+        if kind is not None:
+            name = kind if isinstance(kind, str) else kind.__name__ if kind.__module__.startswith(LIBRARIES) else ""
+            if name != HerReplayBuffer.__name__ and kind is not HerReplayBuffer:
+                raise Refusal(f"`replay_buffer_class` cannot be {kind!r:.80}: {OWN_BUFFER}")
+            self.settings["her"] = True
+
+    def on_n_sampled_goal(self, count: int) -> None:
+        self.settings["her_goals"] = plain("n_sampled_goal", count)
+
+    def on_goal_selection_strategy(self, strategy: Any) -> None:
+        self.settings["her_strategy"] = str(getattr(strategy, "name", strategy)).lower()
+
+    def on_lstm_hidden_size(self, width: int) -> None:
+        self.settings["recurrent_size"] = plain("lstm_hidden_size", width)
 
     def on_net_arch(self, widths: Any) -> None:
         if isinstance(widths, list) and len(widths) == 1 and isinstance(widths[0], dict):
@@ -200,9 +225,9 @@ def policy_kind(policy: Any) -> str:
         return next((kind for kind in kinds if kind.removesuffix("Policy") in policy.__name__), "MlpPolicy")
     if not isinstance(policy, str):
         raise Refusal(f"Tallow cannot run the policy {policy!r:.80}; name one of {kinds}, and see `policy_kwargs`")
-    if policy not in kinds:
+    if policy.replace("Lstm", "") not in kinds:
         raise Refusal(f"Policy {policy} unknown; it must be one of {kinds}")
-    return policy
+    return policy.replace("Lstm", "")
 
 
 def policy_settings(kind: str, parts: list[Described], flat: Json) -> Json:

@@ -32,6 +32,8 @@ class Assembly(Policy):
     _positions: ClassVar[str] = ""
     # Where Stable-Baselines3's defaults differ from Tallow's.
     _defaults: ClassVar[Json] = {}
+    # What makes it this class, under any preset.
+    _essence: ClassVar[Json] = {}
     _masks_in_info = False
     verbose, tensorboard_log, seed = 0, None, None
 
@@ -39,6 +41,8 @@ class Assembly(Policy):
         names, kind = self._positions.split()[: len(args)], policy_kind(policy)
         if len(args) > len(names) or any(name in keywords for name in names):
             raise TypeError(f"{type(self).__name__}() takes these arguments by position, once each: {self._positions}")
+        if "Lstm" in str(policy) and not (self._essence | keywords).get("recurrent"):
+            raise Refusal(f"the policy {policy!r:.80} needs RecurrentPPO, or `recurrent='lstm'`")
         keywords = dict(zip(names, args, strict=True)) | keywords
         self._begin(keywords.pop("masks_in_info", self._masks_in_info))
         preset, env_args = keywords.pop("preset", "none"), keywords.pop("env_args", None)
@@ -51,8 +55,12 @@ class Assembly(Policy):
         spaces = environment.native.spaces
         usual = policy_settings(kind, described(spaces)[0], json.loads(_native.defaults(self._algorithm)))
         settings |= self._translate(keywords, spaces).settings | environment.config()
-        usual |= {} if environment.normalizes() else {"normalize": "auto"}
-        self._build((usual | self._defaults if preset == "none" else {}) | settings, spaces, {})
+        if not environment.normalizes():
+            usual["normalize"] = "auto"
+        elif not self._is_on_policy:
+            # Its goals and rewards are no longer those that `compute_reward` knows.
+            usual["her"] = False
+        self._build((usual | self._defaults if preset == "none" else {}) | self._essence | settings, spaces, {})
         self._review()
         self._attach(environment)
 

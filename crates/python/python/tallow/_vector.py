@@ -131,6 +131,11 @@ class VectorWorker(Worker):
         # Scores are in the environment's own units, whatever `VecNormalize` makes of them.
         self.normalizer = next((layer for layer in wrappers(env) if hasattr(layer, "get_original_reward")), None)
 
+    def method(self, name: str) -> Any:
+        if not (hasattr(self.env, "has_attr") and self.env.has_attr(name)):
+            return None
+        return lambda *args: self.env.env_method(name, *args, indices=[0])[0]
+
     def encode(self, obs: Any, lane: int, info: Any, flags: int = 0) -> bytes:
         self.member.lane, masks = lane, self.lane.masks
         if masks is None:

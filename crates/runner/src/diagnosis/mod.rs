@@ -63,8 +63,8 @@ impl fmt::Display for Finding {
             Rival::Sampling => write!(
                 f,
                 "the policy's best actions score far below sampling from it ({scores}); draw its actions, as \
-                 `tallow eval --stochastic` does, or try more `steps`, a lower `ent_coef`, or `frame_stack` if the \
-                 observation hides part of the state"
+                 `tallow eval --stochastic` does, or try more `steps`, a lower `ent_coef`, or `recurrent` or \
+                 `frame_stack` if the observation hides part of the state"
             ),
         }
     }

@@ -10,6 +10,8 @@ use super::lifecycle::lost_ability;
 use super::{Inner, Trainer, World, boxed};
 use crate::{Run, RunSettings};
 
+type Judge = dyn FnMut(&[f32], &[f32]) -> Option<Outcome> + Send;
+
 /// A [`Trainer`] for a game or a robot that owns its loop, and calls [`act`](Trainer::act) and
 /// [`record`](Trainer::record) in turn.
 ///
@@ -21,6 +23,7 @@ pub struct Hosted {
     spaces: Spaces,
     lanes: Lanes,
     awaits_record: bool,
+    judge: Box<Judge>,
     /// What is to be said of each lane's episode once it ends.
     reports: Vec<Metrics>,
     /// Whether the episodes under way are the ones that the agent has been following.
@@ -73,9 +76,16 @@ impl Coach {
             spaces,
             reports: vec![Metrics::default(); lanes],
             awaits_record: false,
+            judge: Box::new(|_, _| None),
             is_sound: false,
         };
         Ok(Self { inner: Inner::new(boxed(agent), lanes, settings)?, world })
+    }
+
+    /// Lets replay learn in hindsight, with a function that does as [`Env::judge`](tallow_core::Env::judge).
+    pub fn judged_by(mut self, mut judge: impl FnMut(&[f32], &[f32]) -> Outcome + Send + 'static) -> Self {
+        self.world.judge = Box::new(move |achieved, desired| Some(judge(achieved, desired)));
+        self
     }
 
     /// An action for what each lane shows, in the environment's units. Once the run is over, it is the best one.
@@ -119,6 +129,7 @@ impl Coach {
             });
             let steps = world.lanes.steps(&inner.actions);
             Inner::learn(&mut inner.run, &mut inner.phase, &steps).inspect_err(|_| world.is_sound = false)?;
+            inner.run.agent.review(&mut |goals| Ok(goals.judged_by(&mut world.judge)))?;
             inner.settle(world)
         })?;
         if inner.run.ending.is_some() {

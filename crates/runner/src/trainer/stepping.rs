@@ -166,6 +166,7 @@ impl Trainer {
                     steps => Inner::learn(&mut inner.run, &mut inner.phase, &steps?)?,
                 }
                 world.is_sound = true;
+                inner.run.agent.review(&mut |goals| world.env.judge(goals))?;
                 inner.settle(world)
             })?;
         }

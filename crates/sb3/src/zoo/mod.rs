@@ -63,7 +63,12 @@ impl ZooFile {
         let policy = entry.remove("policy").unwrap_or("MlpPolicy".into());
         let mut settings = Settings::new(algorithm, Extractor::of_policy(policy.as_str().unwrap_or_default()));
         settings.notice(format!("using RL Zoo's entry `{}`", name.escape_debug()));
-        if !["MlpPolicy", "CnnPolicy", "MultiInputPolicy"].iter().any(|known| policy == *known) {
+        if let Some("MlpLstmPolicy" | "CnnLstmPolicy" | "MultiInputLstmPolicy") = policy.as_str() {
+            settings.set("recurrent", "lstm");
+            // RecurrentPPO's defaults.
+            settings.set("n_steps", 128);
+            settings.set("batch_size", 128);
+        } else if !["MlpPolicy", "CnnPolicy", "MultiInputPolicy"].iter().any(|known| policy == *known) {
             settings.lacking.push(format!("policy: {}", policy.as_str().map_or(policy.to_string(), String::from)));
         }
         let (env_args, wrappers) = environment::take(&mut entry, env, &mut settings)?;
@@ -89,6 +94,7 @@ fn translate(entry: &Map<String, Value>, settings: &mut Settings) -> Result<()> 
     let get = |key: &str| entry.get(key).unwrap_or(&Value::Null);
     let (uses_sde, kwargs) = (*get("use_sde") == true, literal::parse("policy_kwargs", get("policy_kwargs"))?);
     let has_rmsprop = settings.algorithm == Algorithm::A2c && *get("use_rms_prop") != false;
+    let has_hindsight = *get("replay_buffer_class") == "HerReplayBuffer";
     for (key, value) in entry {
         match key.as_str() {
             "n_timesteps" => settings.set("steps", value.clone()),
@@ -97,6 +103,10 @@ fn translate(entry: &Map<String, Value>, settings: &mut Settings) -> Result<()> 
             "use_rms_prop" => settings.set("optimizer", if has_rmsprop { "rmsprop" } else { "adam" }),
             "rms_prop_eps" if has_rmsprop => settings.set("optimizer_epsilon", value.clone()),
             "clip_range_vf" if value.as_f64().is_some_and(|range| range < 0.0) => {}
+            "replay_buffer_class" if has_hindsight => {
+                settings.hindsight(&literal::parse("replay_buffer_kwargs", get("replay_buffer_kwargs"))?)?;
+            }
+            "replay_buffer_kwargs" if has_hindsight => {}
             "replay_buffer_class" | "replay_buffer_kwargs" | "vec_env_wrapper" | "callback" => {
                 settings.lacking.push(key.clone());
             }
