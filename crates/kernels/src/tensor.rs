@@ -27,6 +27,8 @@ pub enum Role {
     Gate {
         /// Their number.
         units: usize,
+        /// Whether it is the bias whose second gate starts open, so that an untrained layer keeps more of its state.
+        keeps: bool,
     },
     /// What each normalised value is multiplied by.
     Gain,

@@ -34,7 +34,12 @@ impl Init {
                 let gain = output_of.map_or(2_f32.sqrt(), |branch| output_gains.get(branch).copied().unwrap_or(1.0));
                 orthogonal(units, len / units, gain, rng)
             }
-            (_, Role::Gate { units }) => uniform(units),
+            (_, Role::Gate { units, keeps }) => {
+                let mut values = uniform(units);
+                // Jozefowicz et al. 2015.
+                values.iter_mut().skip(units).take(if keeps { units } else { 0 }).for_each(|bias| *bias += 1.0);
+                values
+            }
             (_, Role::Gain | Role::Variance) => vec![1.0; len],
             _ => vec![0.0; len],
         };

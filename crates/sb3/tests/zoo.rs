@@ -79,8 +79,8 @@ fn every_key_that_is_lacking_is_named_and_code_is_refused() {
 fn recurrent_policies_and_hindsight_become_settings() {
     let file = ZooFile::parse(include_bytes!("zoo.yml")).unwrap();
     for (algorithm, env, expected) in [
-        ("ppo", "Remembering-v0", "recurrent='lstm'; recurrent_size=64; n_steps=32; batch_size=128"),
-        ("sac", "Reaching-v0", "her=true; her_goals=2; her_strategy='final'"),
+        ("ppo", "Remembering-v0", "recurrent='lstm'; recurrent_size=64.0; n_steps=32; batch_size=128"),
+        ("sac", "Reaching-v0", "her=true; her_goals=2.0; her_strategy='final'"),
     ] {
         let settings = file.entry(algorithm, env).unwrap().settings;
         for (key, value) in expected.replace(';', "\n").parse::<toml::Table>().unwrap() {

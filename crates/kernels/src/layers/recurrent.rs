@@ -141,12 +141,13 @@ impl Kernel for Recurrent {
     }
 
     fn tensors(&self, _: Layout) -> Vec<TensorSpec> {
-        let (gates, role) = (self.gates(), Role::Gate { units: self.hidden });
+        let (gates, [role, keeping]) =
+            (self.gates(), [false, true].map(|keeps| Role::Gate { units: self.hidden, keeps }));
         vec![
             TensorSpec::new("weight_ih", &[gates, self.features], role),
             TensorSpec::new("weight_hh", &[gates, self.hidden], role),
             TensorSpec::new("bias_ih", &[gates], role),
-            TensorSpec::new("bias_hh", &[gates], role),
+            TensorSpec::new("bias_hh", &[gates], keeping),
         ]
     }
 
