@@ -27,8 +27,11 @@ pub enum Role {
     Gate {
         /// Their number.
         units: usize,
-        /// Whether it is the bias whose second gate starts open, so that an untrained layer keeps more of its state.
-        keeps: bool,
+    },
+    /// The biases of those gates that decide how long an untrained layer keeps its state.
+    KeepingBias {
+        /// The kind of layer.
+        cell: crate::Cell,
     },
     /// What each normalised value is multiplied by.
     Gain,

@@ -3,8 +3,10 @@
 use candle_core::Shape;
 use candle_nn::init::{Init as CandleInit, NormalOrUniform};
 use tallow_core::Rng;
-use tallow_kernels::{Role, TensorSpec, orthonormalize};
+use tallow_kernels::{Cell, Role, TensorSpec, orthonormalize};
 use tallow_policy::Array;
+
+const LONGEST_MEMORY: f32 = 32.0;
 
 /// How a network's layers start.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,17 +36,21 @@ impl Init {
                 let gain = output_of.map_or(2_f32.sqrt(), |branch| output_gains.get(branch).copied().unwrap_or(1.0));
                 orthogonal(units, len / units, gain, rng)
             }
-            (_, Role::Gate { units, keeps }) => {
-                let mut values = uniform(units);
-                // Jozefowicz et al. 2015.
-                values.iter_mut().skip(units).take(if keeps { units } else { 0 }).for_each(|bias| *bias += 1.0);
-                values
-            }
+            (_, Role::Gate { units }) => uniform(units),
+            (_, Role::KeepingBias { cell }) => keeping_biases(cell, len / cell.gates()),
             (_, Role::Gain | Role::Variance) => vec![1.0; len],
             _ => vec![0.0; len],
         };
         Array { shape: spec.shape.clone(), values }
     }
+}
+
+/// Gives recurrent units memories from 2 to `LONGEST_MEMORY` steps (Tallec and Ollivier 2018). Without this they all last 2.
+fn keeping_biases(cell: Cell, units: usize) -> Vec<f32> {
+    let keeping = (0..units).map(|unit| ((LONGEST_MEMORY - 2.0) * unit as f32 / units as f32).ln_1p());
+    // A GRU lets in what it does not keep, and an LSTM has a gate for that.
+    let first = keeping.clone().map(|bias| if cell == Cell::Lstm { -bias } else { 0.0 });
+    first.chain(keeping).chain(std::iter::repeat(0.0)).take(cell.gates() * units).collect()
 }
 
 /// A matrix whose rows, or columns if those are fewer, are orthogonal and have the length `gain`.

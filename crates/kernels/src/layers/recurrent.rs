@@ -141,13 +141,12 @@ impl Kernel for Recurrent {
     }
 
     fn tensors(&self, _: Layout) -> Vec<TensorSpec> {
-        let (gates, [role, keeping]) =
-            (self.gates(), [false, true].map(|keeps| Role::Gate { units: self.hidden, keeps }));
+        let (gates, role) = (self.gates(), Role::Gate { units: self.hidden });
         vec![
             TensorSpec::new("weight_ih", &[gates, self.features], role),
             TensorSpec::new("weight_hh", &[gates, self.hidden], role),
             TensorSpec::new("bias_ih", &[gates], role),
-            TensorSpec::new("bias_hh", &[gates], keeping),
+            TensorSpec::new("bias_hh", &[gates], Role::KeepingBias { cell: self.cell }),
         ]
     }
 
