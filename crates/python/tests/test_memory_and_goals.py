@@ -77,7 +77,7 @@ def test_each_step_of_a_finished_episode_is_stored_with_other_goals(kind, env):
     buffer = stable_baselines3.HerReplayBuffer if kind is SAC else HerReplayBuffer
     options = {"n_sampled_goal": 2, "goal_selection_strategy": "final"}
     model = kind("MultiInputPolicy", env(), replay_buffer_class=buffer, replay_buffer_kwargs=options, seed=0).learn(100)
-    assert 3 * 100 - 2 * 8 <= model.replay_buffer.size() <= 3 * 100
+    assert 3 * 100 - 2 * 8 <= model.replay_buffer.size() * model.n_envs <= 3 * 100
 
 
 def test_hindsight_solves_bit_flipping_without_being_asked_for():

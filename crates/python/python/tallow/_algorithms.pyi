@@ -39,11 +39,13 @@ class PPO(Model):
         max_grad_norm: float | None = ...,
         n_envs: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         normalize_advantage: bool = ...,
         optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = ...,
         optimizer_epsilon: float = ...,
         ortho_init: bool = ...,
+        recurrent: Literal["lstm", "gru"] | None = ...,
+        recurrent_size: int = ...,
         seed: int | None = ...,
         shared_stem: bool = ...,
         shared_trunk: bool = ...,
@@ -93,13 +95,16 @@ class PPO(Model):
         max_grad_norm: The largest norm of a gradient, or `none`. Default: 0.5.
         n_envs: Environments that are stepped together.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         normalize_advantage: Standardise the advantages of each batch. Default: True.
         optimizer: `adam`, `rmsprop` (PyTorch's) or `rmsprop_tf` (TensorFlow's). Default: adam.
         optimizer_epsilon: The optimizer's ε. Default: 1e-05.
         ortho_init: Start from orthogonal weights and a nearly uniform policy, or else from PyTorch's default. Default:
             True.
+        recurrent: Give the actor and the critic each a memory, after the layers that they share: `lstm`, `gru` or
+            `none`. Default: none.
+        recurrent_size: The width of that layer. Default: 256.
         seed: The root of all random streams.
         shared_stem: Let them share the convolutions of an image that is the only input. Those of several parts are
             always shared. Default: True.
@@ -121,6 +126,9 @@ class MaskablePPO(PPO):
     """PPO that takes only legal actions, which `action_masks()`, `info["action_mask"]` or the observation give."""
 
     def learn(self: M, *args: Any, use_masking: bool = True, **keywords: Any) -> M: ...
+
+class RecurrentPPO(PPO):
+    """PPO with an LSTM of 256 units in the actor and the critic. `n_steps` and `batch_size` are 128 by default."""
 
 class A2C(Model):
     """Advantage actor-critic, for any actions."""
@@ -152,11 +160,13 @@ class A2C(Model):
         log_std_init: float = ...,
         n_envs: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         normalize_advantage: bool = ...,
         optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = ...,
         optimizer_epsilon: float = ...,
         ortho_init: bool = ...,
+        recurrent: Literal["lstm", "gru"] | None = ...,
+        recurrent_size: int = ...,
         return_steps: int | None = ...,
         seed: int | None = ...,
         shared_stem: bool = ...,
@@ -201,13 +211,16 @@ class A2C(Model):
         log_std_init: Where `log_std` starts. Default: 0.0.
         n_envs: Environments that are stepped together.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         normalize_advantage: Standardise the advantages of each batch. Default: False.
         optimizer: `adam`, `rmsprop` (PyTorch's) or `rmsprop_tf` (TensorFlow's). Default: rmsprop.
         optimizer_epsilon: The optimizer's ε. Default: 1e-05.
         ortho_init: Start from orthogonal weights and a nearly uniform policy, or else from PyTorch's default. Default:
             True.
+        recurrent: Give the actor and the critic each a memory, after the layers that they share: `lstm`, `gru` or
+            `none`. Default: none.
+        recurrent_size: The width of that layer. Default: 256.
         return_steps: Give every step a sliding return of this many rewards, in place of rollouts and GAE; or `none`.
             Default: none.
         seed: The root of all random streams.
@@ -252,7 +265,7 @@ class Reinforce(Model):
         max_grad_norm: float | None = ...,
         n_envs: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         optimizer: Literal["adam", "rmsprop", "rmsprop_tf"] = ...,
         optimizer_epsilon: float = ...,
         ortho_init: bool = ...,
@@ -294,8 +307,8 @@ class Reinforce(Model):
         max_grad_norm: The largest norm of a gradient, or `none`. Default: none.
         n_envs: Environments that are stepped together.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         optimizer: `adam`, `rmsprop` (PyTorch's) or `rmsprop_tf` (TensorFlow's). Default: adam.
         optimizer_epsilon: The optimizer's ε. Default: 1e-08.
         ortho_init: Start from orthogonal weights and a nearly uniform policy, or else from PyTorch's default. Default:
@@ -341,7 +354,7 @@ class PQN(Model):
         n_epochs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         q_lambda: float = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
@@ -381,8 +394,8 @@ class PQN(Model):
         n_epochs: Passes over each rollout. Default: 2.
         n_steps: Vector steps in one rollout. Default: 32.
         net_arch: The widths of the hidden dense layers. Default: [128, 128].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         q_lambda: The decay (λ) of the returns' traces; 0 gives one-step targets. Default: 0.65.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
@@ -426,13 +439,16 @@ class DQN(Model):
         exploration_initial_eps: float = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
@@ -481,6 +497,10 @@ class DQN(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
             channels. Default: False.
@@ -488,8 +508,8 @@ class DQN(Model):
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
@@ -541,6 +561,9 @@ class SoftDQN(Model):
         exploration_initial_eps: float = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
@@ -549,7 +572,7 @@ class SoftDQN(Model):
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
@@ -599,6 +622,10 @@ class SoftDQN(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
             channels. Default: False.
@@ -608,8 +635,8 @@ class SoftDQN(Model):
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
@@ -662,6 +689,9 @@ class MunchausenDQN(Model):
         exploration_initial_eps: float = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         layer_norm: bool = ...,
         max_grad_norm: float | None = ...,
@@ -670,7 +700,7 @@ class MunchausenDQN(Model):
         n_envs: int = ...,
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         optimizer_epsilon: float = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
@@ -720,6 +750,10 @@ class MunchausenDQN(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
             channels. Default: False.
@@ -729,8 +763,8 @@ class MunchausenDQN(Model):
         n_envs: Environments that are stepped together.
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [64, 64].
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         optimizer_epsilon: Adam's ε. Default: 1e-08.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
@@ -780,6 +814,9 @@ class SAC(Model):
         env_seed: int | Literal["auto"] = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         initial_ent_coef: float = ...,
         layer_norm: bool = ...,
@@ -787,7 +824,7 @@ class SAC(Model):
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
         noise_correlation: float = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
@@ -833,6 +870,10 @@ class SAC(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         initial_ent_coef: Where a learned temperature starts. Default: 1.0.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
@@ -841,8 +882,8 @@ class SAC(Model):
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [256, 256].
         noise_correlation: The correlation of continuous exploration noise from one step to the next. Default: 0.0.
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
@@ -892,6 +933,9 @@ class SACV(Model):
         env_seed: int | Literal["auto"] = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         initial_ent_coef: float = ...,
         layer_norm: bool = ...,
@@ -899,7 +943,7 @@ class SACV(Model):
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
         noise_correlation: float = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
@@ -946,6 +990,10 @@ class SACV(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         initial_ent_coef: Where a learned temperature starts. Default: 1.0.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
@@ -954,8 +1002,8 @@ class SACV(Model):
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [256, 256].
         noise_correlation: The correlation of continuous exploration noise from one step to the next. Default: 0.0.
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
@@ -1003,6 +1051,9 @@ class TD3(Model):
         env_seed: int | Literal["auto"] = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         layer_norm: bool = ...,
         n_envs: int = ...,
@@ -1010,7 +1061,7 @@ class TD3(Model):
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
         noise_correlation: float = ...,
         noise_std: float = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         policy_delay: int = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
@@ -1056,6 +1107,10 @@ class TD3(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
             channels. Default: False.
@@ -1064,8 +1119,8 @@ class TD3(Model):
         net_arch: The widths of the hidden dense layers. Default: [400, 300].
         noise_correlation: The correlation of exploration noise from one step to the next. Default: 0.0.
         noise_std: The standard deviation of exploration noise. Default: 0.0.
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         policy_delay: Critic updates for each update of the actor and the targets. Default: 2.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
@@ -1115,6 +1170,9 @@ class XQC(Model):
         env_seed: int | Literal["auto"] = ...,
         features_dim: int | None = ...,
         frame_stack: int = ...,
+        her: bool | Literal["auto"] = ...,
+        her_goals: int = ...,
+        her_strategy: Literal["future", "final", "episode"] = ...,
         importance_exponent: float = ...,
         initial_ent_coef: float = ...,
         layer_norm: bool = ...,
@@ -1122,7 +1180,7 @@ class XQC(Model):
         n_steps: int = ...,
         net_arch: Sequence[int] | Mapping[str, Any] = ...,
         noise_correlation: float = ...,
-        normalize: bool = ...,
+        normalize: bool | Literal["auto"] = ...,
         policy_delay: int = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
@@ -1170,6 +1228,10 @@ class XQC(Model):
         features_dim: The width of a layer of ReLUs after each image's convolutions, before it joins any other parts; or
             `none`. Default: none.
         frame_stack: How many consecutive observations the networks see. Default: 1.
+        her: Also store each episode as if it had aimed at what it achieved; `auto` does wherever the environment has
+            goals. Default: auto.
+        her_goals: The other goals that each step is stored with. Default: 4.
+        her_strategy: Which of its episode's steps achieved them: `future`, `final` or `episode`. Default: future.
         importance_exponent: The importance weights' exponent (β) at the start. It rises to 1 by the end. Default: 0.4.
         initial_ent_coef: Where a learned temperature starts. Default: 0.01.
         layer_norm: Normalise each hidden layer's outputs before its activation; a convolution's, over each pixel's
@@ -1178,8 +1240,8 @@ class XQC(Model):
         n_steps: The most rewards summed into one target. Default: 1.
         net_arch: The widths of the hidden dense layers. Default: [128, 128].
         noise_correlation: The correlation of continuous exploration noise from one step to the next. Default: 0.0.
-        normalize: Standardise each value or pixel of the observations, and divide rewards by the deviation of the
-            discounted return. Default: False.
+        normalize: `auto` makes learning the same in any units of observations and rewards; `true` does as
+            `VecNormalize`, to images too. Default: False.
         policy_delay: Updates of the critics for each one of the actor and the temperature. Default: 3.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
