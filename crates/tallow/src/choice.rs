@@ -3,6 +3,7 @@
 use std::fmt;
 
 use tallow_core::Spaces;
+use tallow_policy::Stem;
 
 /// Up to this many steps, each is worth learning from many times.
 const FEW_STEPS: u64 = 300_000;
@@ -32,6 +33,8 @@ impl Choice {
             ("ppo", "an action has several parts".into())
         } else if action.is_continuous() && spaces.obs.widths().pixels > 0 {
             ("ppo", "replay is slow for continuous actions from images".into())
+        } else if spaces.obs.inputs().iter().any(|part| Stem::Auto.resolve(&part.space) == Stem::Grid) {
+            ("ppo", "on a grid, a greedy policy easily gets stuck".into())
         } else if steps > FEW_STEPS {
             ("ppo", format!("{steps} steps are enough to learn without replay, which is faster"))
         } else if action.is_continuous() {
