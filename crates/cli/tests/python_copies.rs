@@ -4,7 +4,7 @@ mod support;
 
 use support::{Desk, wait_until};
 
-const QUICK: &str = "--set n_steps=64 --set learning_rate=0.01 --set eval_freq=1000 --set steps=3000";
+const QUICK: &str = "--preset none --set n_steps=64 --set learning_rate=0.01 --set eval_freq=1000 --set steps=3000";
 
 #[track_caller]
 fn assert_solves(desk: &Desk, env: &str, flags: &str) -> String {
