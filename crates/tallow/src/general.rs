@@ -194,8 +194,13 @@ impl Problem<'_> {
         toml! { net_arch = [(width), (width)] }
     }
 
+    /// On a grid, a policy soon settles on one way that pays a little.
     fn entropy_bonus(&self) -> f64 {
-        if self.spaces.action.is_continuous() { 0.001 } else { 0.01 }
+        match (self.spaces.action.is_continuous(), self.has_images() && !self.has_large_images()) {
+            (true, _) => 0.001,
+            (_, true) => 0.03,
+            _ => 0.01,
+        }
     }
 
     /// The discount of which an episode lasts these many `horizons`, within 0.97 and 0.99.
