@@ -24,7 +24,8 @@ fn a_normal_end_is_a_normal_python_exit() {
 }
 
 fn misbehaving(desk: &Desk, habit: &str) -> std::process::Command {
-    let mut command = desk.command("train dqn gym:habits:Misbehaving --set eval_freq=0 --out run --env-arg");
+    let mut command =
+        desk.command("train dqn gym:habits:Misbehaving --set n_envs=1 --set eval_freq=0 --out run --env-arg");
     command.arg(format!("habit={habit}"));
     command
 }
