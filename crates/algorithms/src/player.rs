@@ -72,6 +72,7 @@ impl Player {
     ) -> Result<()> {
         self.check(obs, actions)?;
         let (obs, rng) = (self.stack.as_mut().map_or(obs, |stack| stack.with(obs)), &mut self.exploration);
+        self.policy.encoder.ignore_unknown_scales();
         self.acted_states.clone_from(&self.states);
         self.policy.choose(obs, &mut self.acted_states, &mut self.actions, |row, action| choose(row, rng, action))?;
         let space = &self.policy.spaces().action;

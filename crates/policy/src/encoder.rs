@@ -57,7 +57,7 @@ impl Encoder {
     }
 
     /// Standardises vectors alone, with the same result in any units. It does not magnify values that are rare, as
-    /// one-hot ones are, and it gives 0 for a column that has never varied.
+    /// one-hot ones are, and it gives 0 for a column that has never varied. Before any statistics it only clips.
     pub fn scale_free(space: &Space) -> Self {
         let mut encoder = Self::standardizing(space, |part| matches!(part.space, Space::Continuous { .. }));
         encoder.majorities = vec![Majority::default(); encoder.means.len()];
@@ -209,12 +209,22 @@ impl Encoder {
         self.refresh();
     }
 
+    /// If it is free of scale and has no statistics yet, makes every vector 0 until it has, so that no units reach training.
+    #[doc(hidden)]
+    #[inline]
+    pub fn ignore_unknown_scales(&mut self) {
+        if !self.majorities.is_empty() && self.stats.as_ref().is_some_and(|stats| stats.count() == 0) {
+            self.scales.fill(0.0);
+        }
+    }
+
     fn refresh(&mut self) {
         let Some(stats) = &self.stats else { return };
         self.means.clear();
         self.means.extend((0..stats.width()).map(|column| stats.mean(column) as f32));
         self.scales.clear();
         self.scales.extend((0..stats.width()).map(|column| match self.majorities.get(column) {
+            Some(_) if stats.count() == 0 => 1.0,
             Some(majority) => majority.scale(stats.count(), stats.variance(column)),
             None => (stats.variance(column) + 1e-8).sqrt().recip() as f32,
         }));

@@ -59,7 +59,7 @@ def test_arguments_become_settings():
     assert model.train_freq_unit == "episode"
     model = A2C("MlpPolicy", Counter(), use_rms_prop=False, policy_kwargs={"activation_fn": torch.nn.ELU})
     assert (model.optimizer, model.activation) == ("adam", "elu")
-    assert DQN("MlpPolicy", "CartPole-v1", preset="tuned", gamma=0.9).net_arch != [64, 64]
+    assert DQN("MlpPolicy", "CartPole-v1", preset="tuned", gamma=0.9).batch_size == 128
 
 
 @pytest.mark.parametrize(

@@ -29,6 +29,7 @@ def test_each_kind_gives_the_true_transitions(kind, terminates):
     """With γ = ½, step 2 is worth 1 if the episode then ends. If it is cut off, the value of step 3 is added."""
     env, more = KINDS[kind](lambda: Counter(terminates))
     settings = {"gamma": 0.5, "learning_rate": "lin_1e-2", "target_update_interval": 30, "train_freq": 1}
+    settings |= {"normalize": False}
     model = DQN("MlpPolicy", env, seed=0, exploration_final_eps=1.0, net_arch=[], **settings, **more).learn(6000)
     assert {(episode["r"], episode["l"]) for episode in model.ep_info_buffer} == {(3, 3)}
     assert set(model.ep_success_buffer) == {1}
