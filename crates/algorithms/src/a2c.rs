@@ -41,6 +41,7 @@ impl Default for A2cSettings {
                 gae_lambda: 1.0,
                 vf_coef: 0.5,
                 normalize_advantage: false,
+                critic_warm_up: 0,
                 critic_net_arch: None,
                 shared_trunk: false,
                 shared_stem: true,

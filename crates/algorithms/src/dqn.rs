@@ -202,7 +202,7 @@ impl Learner for Dqn {
 
     fn after_step(&mut self, progress: Progress, log: Option<&mut Metrics>) -> Result<()> {
         if let Some(log) = log {
-            let warming_up = progress.env_steps < self.settings.off_policy.learning_starts;
+            let warming_up = self.settings.off_policy.acts_at_random(progress);
             log.record("rollout/exploration_rate", if warming_up { 1.0 } else { self.exploration_rate(progress) });
         }
         if progress.crossed(self.settings.target_update_interval) {

@@ -2,6 +2,8 @@
 
 mod a2c;
 mod algorithm;
+mod cloning;
+mod demonstrations;
 mod dqn;
 mod epsilon;
 mod estimate;
@@ -21,6 +23,7 @@ mod sac;
 mod sac_v;
 mod setup;
 mod soft;
+mod start;
 mod td3;
 mod trained;
 mod tunable;
@@ -28,6 +31,8 @@ mod xqc;
 
 pub use a2c::{A2c, A2cSettings};
 pub use algorithm::Algorithm;
+pub use cloning::Cloned;
+pub use demonstrations::Demonstrations;
 pub use dqn::{Dqn, DqnSettings};
 pub use munchausen::MunchausenSettings;
 pub use network::NetworkSettings;
@@ -37,6 +42,7 @@ pub use reinforce::{Reinforce, ReinforceSettings};
 pub use sac::{Sac, SacSettings};
 pub use sac_v::{SacV, SacVSettings};
 pub use setup::Setup;
+pub use start::Start;
 pub use tallow_core::{
     self, Agent, Archive, Auto, EnvSpec, Metrics, Obs, Persist, Pixels, Policy, Progress, Rng, Schedule, Seed, Space,
     Spaces, Status, Steps, VecEnv,

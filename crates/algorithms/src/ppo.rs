@@ -43,6 +43,7 @@ impl Default for PpoSettings {
                 gae_lambda: 0.95,
                 vf_coef: 0.5,
                 normalize_advantage: true,
+                critic_warm_up: 0,
                 critic_net_arch: None,
                 shared_trunk: false,
                 shared_stem: true,

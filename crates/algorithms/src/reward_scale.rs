@@ -22,6 +22,7 @@ impl Measure {
 }
 
 /// Divides rewards by a running measure of their size.
+#[derive(Clone)]
 pub struct RewardScale {
     measure: Measure,
     gamma: f32,
@@ -63,6 +64,21 @@ impl RewardScale {
             .zip(steps.status)
             .filter(|(_, status)| status.ends_episode())
             .for_each(|(total, _)| *total = 0.0);
+    }
+
+    /// Has `observe` add the steps of one lane that is none of its own.
+    pub fn with_one_lane<T>(&mut self, observe: impl FnOnce(&mut Self) -> T) -> T {
+        let returns = std::mem::replace(&mut self.returns, vec![0.0]);
+        let outcome = observe(self);
+        self.returns = returns;
+        outcome
+    }
+
+    /// Goes on from what `other` has seen, if it measures the same.
+    pub fn take_on(&mut self, other: &Self) {
+        if self.measure == other.measure {
+            *self = Self { returns: self.returns.clone(), gamma: self.gamma, bound: self.bound, ..other.clone() };
+        }
     }
 
     pub fn truncate_episodes(&mut self) {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use tallow_core::{Agent, Archive, Progress, Result, check};
-use tallow_models::{Array, Encoder, Interrupt, Trainable};
+use tallow_models::{Array, Encoder, Interrupt, NetworkPolicy, Trainable};
+
+use crate::{Cloned, Demonstrations, Start};
 
 /// Arrays by their group, such as `policy`, `critics` or `normalizer`, and by their name.
 pub type Parameters = BTreeMap<String, BTreeMap<String, Array>>;
@@ -49,6 +51,15 @@ pub trait Tunable: Agent {
     /// Takes on those that are given. After an error it is as it was.
     fn set_parameters(&mut self, given: &Parameters) -> Result<()>;
 
+    /// A copy of what it has learned, for another agent to start from.
+    fn to_start(&self) -> Result<Start>;
+
+    /// Takes on that policy and any critics. An error names the first part that does not fit, and changes nothing.
+    fn start_from(&mut self, start: &Start) -> Result<()>;
+
+    /// Fits its policy to the demonstrated actions. Whole transitions also go into its buffer, if it has one.
+    fn pretrain(&mut self, demonstrations: &Demonstrations) -> Result<Cloned>;
+
     /// Saves or restores one share of its state.
     fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()>;
 
@@ -63,6 +74,14 @@ pub(crate) fn parameters(trainables: &Trainables, encoder: &Encoder) -> Result<P
     }
     all.retain(|_, arrays| !arrays.is_empty());
     Ok(all)
+}
+
+/// The group `policy`, as far as a policy holds it.
+pub(crate) fn policy_arrays(policy: &NetworkPolicy) -> Result<BTreeMap<String, Array>> {
+    let mut arrays = policy.weights()?.tensors;
+    let values: Vec<_> = policy.head().clone().deviations_mut().map(|deviation| deviation.ln()).collect();
+    arrays.extend((!values.is_empty()).then(|| ("log_std".into(), Array { shape: vec![values.len()], values })));
+    Ok(arrays)
 }
 
 pub(crate) fn set_parameters(trainables: &Trainables, encoder: &mut Encoder, given: &Parameters) -> Result<()> {

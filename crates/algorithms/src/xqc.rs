@@ -149,7 +149,7 @@ impl Xqc {
         let [q0, q1] = logits.map(|logits| self.atoms.mean(&self.atoms.distribution(&logits)?));
         let soft_value = proposal.soft_value([&q0?, &q1?], &self.actor.alpha()?, context.backend)?;
         self.actor.improve(&proposal, &soft_value, None, context)?;
-        self.actor().normalize_units()
+        self.constrain_actor()
     }
 }
 
@@ -172,6 +172,10 @@ impl Learner for Xqc {
 
     fn trainables(&self) -> Trainables {
         self.actor.trainables_with(&self.critics.network, &self.target_critics)
+    }
+
+    fn constrain_actor(&self) -> Result<()> {
+        self.actor().normalize_units()
     }
 
     fn phase(&self) -> Option<u64> {

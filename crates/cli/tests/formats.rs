@@ -53,6 +53,10 @@ fn assert_opens_whole(run: &Path, desk: &Desk) {
         assert!((scores["mean_return"].as_f64().unwrap() - expected).abs() <= 1e-4 * expected.abs(), "{run:?}");
     };
     assert_scores_as_it_did();
+    for (from, out) in [("run", "again"), ("run/policy.safetensors", "anew")] {
+        let line = format!("train --config run/config.toml --from {from} --steps 2 --out {out}");
+        desk.run(&line);
+    }
     // Without a summary, resuming writes the policy again from the checkpoint.
     std::fs::remove_file(desk.path("run/policy.safetensors")).unwrap();
     desk.run("resume run");

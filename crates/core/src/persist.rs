@@ -187,6 +187,27 @@ impl<'a> Archive<'a> {
         if holds { Ok(()) } else { Err(Error::Format(format!("the saved `{name}` is inconsistent"))) }
     }
 
+    /// When restoring, passes over every record up to the end of the one with this `name`.
+    #[doc(hidden)]
+    pub fn skip_past(&mut self, name: &str) -> Result<()> {
+        while self.is_restoring() {
+            let (found, size) = self.record("", 0)?;
+            self.transfer(&mut vec![0; size])?;
+            if found == name.as_bytes() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// When restoring, leaves all further records unread.
+    #[doc(hidden)]
+    pub fn skip_rest(&mut self) {
+        if let Direction::Restoring { bytes_left, .. } = &mut self.direction {
+            *bytes_left = 0;
+        }
+    }
+
     /// Checks that no record is left unread.
     pub fn finish(self) -> Result<()> {
         match self.direction {
@@ -197,31 +218,30 @@ impl<'a> Archive<'a> {
         }
     }
 
-    /// Transfers a record's name and size, and returns how many values follow.
+    /// Transfers the start of a record that must have this name, and returns how many values follow.
     fn header<T>(&mut self, name: &str, len: usize) -> Result<usize> {
-        let name = &name.as_bytes()[..name.len().min(usize::from(u8::MAX))];
-        let mut name_len = [name.len() as u8];
-        self.transfer(&mut name_len)?;
-        let mut saved_name = name.to_vec();
-        saved_name.resize(usize::from(name_len[0]), 0);
-        self.transfer(&mut saved_name)?;
-        if saved_name != name {
-            let (found, wanted) = (String::from_utf8_lossy(&saved_name), String::from_utf8_lossy(name));
+        let (found, size) = self.record(name, len * size_of::<T>())?;
+        if found != stored_name(name) {
+            let found = String::from_utf8_lossy(&found);
             return Err(Error::Format(format!(
-                "the state is from another kind of run: it has {found:?} where this one has {wanted:?}"
+                "the state is from another kind of run: it has {found:?} where this one has {name:?}"
             )));
         }
-        let mut size = ((len * size_of::<T>()) as u64).to_le_bytes();
+        if size.is_multiple_of(size_of::<T>()) { Ok(size / size_of::<T>()) } else { Err(cut_short()) }
+    }
+
+    /// Transfers a record's name and its size in bytes.
+    fn record(&mut self, name: &str, size: usize) -> Result<(Vec<u8>, usize)> {
+        let (mut name, mut size) = (stored_name(name).to_vec(), (size as u64).to_le_bytes());
+        let mut name_len = [name.len() as u8];
+        self.transfer(&mut name_len)?;
+        name.resize(usize::from(name_len[0]), 0);
+        self.transfer(&mut name)?;
         self.transfer(&mut size)?;
-        let size = u64::from_le_bytes(size);
-        match self.direction {
+        match (&self.direction, u64::from_le_bytes(size)) {
             // This bounds every allocation by the size of the input.
-            Direction::Restoring { bytes_left, .. }
-                if size > bytes_left || !size.is_multiple_of(size_of::<T>() as u64) =>
-            {
-                Err(cut_short())
-            }
-            _ => Ok(size as usize / size_of::<T>()),
+            (Direction::Restoring { bytes_left, .. }, size) if size > *bytes_left => Err(cut_short()),
+            (_, size) => Ok((name, size as usize)),
         }
     }
 
@@ -270,6 +290,10 @@ fn mismatch<T: Serialize>(name: &str, saved: &T, expected: &T) -> Error {
         other => other.to_string(),
     });
     Error::Format(format!("the state was saved with `{name}`{place} = {saved}, but this run has {expected}"))
+}
+
+fn stored_name(name: &str) -> &[u8] {
+    &name.as_bytes()[..name.len().min(usize::from(u8::MAX))]
 }
 
 fn cut_short() -> Error {

@@ -223,6 +223,22 @@ impl Space {
         all
     }
 
+    /// Undoes [`scale_from_unit`](Self::scale_from_unit), and returns whether each index is one of its choices and
+    /// each value was within `slack` of ±1, to which it is clipped.
+    pub fn scale_to_unit(&self, actions: &mut [f32], slack: f32) -> bool {
+        let mut all = true;
+        self.zip_slots(actions.iter_mut(), |slot, action| match slot {
+            Slot::Choice(choices) => all &= (0.0..choices as f32).contains(action) && action.fract() == 0.0,
+            Slot::Between(low, high) => {
+                let (middle, half_range) = (low / 2.0 + high / 2.0, high / 2.0 - low / 2.0);
+                let unit = (*action - middle) / half_range.max(f32::MIN_POSITIVE);
+                all &= unit.abs() <= 1.0 + slack;
+                *action = unit.clamp(-1.0, 1.0);
+            }
+        });
+        all
+    }
+
     /// Clips continuous actions to [-1, 1] and maps them to the bounds. Discrete ones stay as they are.
     ///
     /// # Panics

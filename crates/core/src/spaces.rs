@@ -80,6 +80,21 @@ impl Spaces {
         self.presentation.validate(&parts, &self.action.parts())
     }
 
+    /// Refuses a policy that was made for `ours`, if an environment with these spaces does not suit it.
+    pub fn admit(&self, ours: &Self) -> Result<()> {
+        // Observations may have other bounds, which change nothing; action bounds scale every action.
+        if ours.obs.to_string() != self.obs.to_string() || ours.action.to_string() != self.action.to_string() {
+            return Err(Error::Setting(format!("the policy is for {ours}, but the environment has {self}")));
+        }
+        if ours.action != self.action {
+            return Err(Error::Setting(format!(
+                "the policy acts within {:#}, but the environment within {:#}",
+                ours.action, self.action
+            )));
+        }
+        Ok(())
+    }
+
     /// Saves both spaces, or checks that the saved ones are the same.
     pub fn expect_in(&self, archive: &mut Archive<'_>) -> Result<()> {
         archive.expect_description("spaces", &Self { presentation: Presentation::default(), ..self.clone() })

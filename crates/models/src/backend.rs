@@ -78,7 +78,9 @@ impl Backend {
         Self { interrupt: Some(interrupt), ..self }
     }
 
-    pub(crate) fn check_interrupt(&self) -> Result<()> {
+    /// Gives `Interrupted` if long work is to end now.
+    #[doc(hidden)]
+    pub fn check_interrupt(&self) -> Result<()> {
         if self.interrupt.as_ref().is_some_and(|is_set| is_set()) {
             Err(tallow_core::Error::Interrupted.into())
         } else {

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use tallow_core::{Archive, Error, Obs, Part, Persist, Result, RunningStats, Space, Widths};
+use tallow_core::{Archive, Auto, Error, Obs, Part, Persist, Result, RunningStats, Space, Widths};
 use tallow_kernels::PIXEL_SCALE;
 use tallow_kernels::elementwise::{scale_bytes, standardize};
 
@@ -114,6 +114,21 @@ impl Encoder {
     /// The running statistics, if observations are standardised.
     pub fn stats(&self) -> Option<&RunningStats> {
         self.stats.as_ref()
+    }
+
+    /// The value of the setting `normalize` that gives it; `false` if it has nothing to standardise.
+    pub fn setting(&self) -> Auto<bool> {
+        if self.majorities.is_empty() { self.stats.is_some().into() } else { Auto::Auto }
+    }
+
+    /// Makes its statistics weigh as much as `count` observations at least, so that new ones move them slowly.
+    pub fn settle(&mut self, count: u64) {
+        let Some(stats) = self.stats.as_mut().filter(|stats| stats.count() > 0) else { return };
+        let times = count.div_ceil(stats.count());
+        let moments: Vec<_> = (0..stats.width()).map(|column| (stats.mean(column), stats.variance(column))).collect();
+        *stats = RunningStats::from_moments(times * stats.count(), moments.into_iter());
+        self.majorities.iter_mut().for_each(|majority| majority.lead = majority.lead.saturating_mul(times));
+        self.refresh();
     }
 
     /// What it has learned, as named arrays.

@@ -100,7 +100,7 @@ impl Factor {
     }
 
     /// Whether the best action is the tanh of the first outputs.
-    pub(crate) fn squashes(&self) -> bool {
+    pub fn squashes(&self) -> bool {
         matches!(self, Self::Point { squashed: true, .. } | Self::Softplus { .. } | Self::Squashed { .. })
     }
 

@@ -5,7 +5,7 @@ use tallow_core::{EnvSpec, Error, Obs, Policy, Result, Rng, Spaces, check};
 use tallow_kernels::Pool;
 
 use crate::format::{self, Contents};
-use crate::{Encoder, FrameStack, Head, Infer, Inferred, PolicyFile, States, Weights, as_input};
+use crate::{Architecture, Encoder, FrameStack, Head, Infer, Inferred, PolicyFile, States, Weights, as_input};
 
 /// A policy that encodes observations, runs a network, and reads its action from the first branch.
 ///
@@ -97,6 +97,11 @@ impl NetworkPolicy {
     /// How outputs give an action.
     pub fn head(&self) -> &Head {
         &self.head
+    }
+
+    /// The layers of its network.
+    pub fn architecture(&self) -> &Architecture {
+        self.network.architecture()
     }
 
     /// How many consecutive observations it looks at.

@@ -146,13 +146,14 @@ impl Learner {
 
     /// Takes on the weights and the normaliser in a policy file.
     fn adopt(&self, file: &[u8]) -> Result<()> {
-        let mut policy = PolicyFile::parse(file)?.policy;
-        let mut tensors = policy.weights()?.tensors;
-        let values: Vec<_> = policy.deviations_mut().map(|deviation| deviation.ln()).collect();
-        tensors.extend((!values.is_empty()).then(|| ("log_std".into(), Array { shape: vec![values.len()], values })));
-        let groups = [("policy".into(), tensors), ("normalizer".into(), policy.encoder.arrays())];
-        let parameters = groups.into_iter().filter(|(_, arrays)| !arrays.is_empty()).collect();
-        Ok(self.shared.state().agent.set_parameters(&parameters)?)
+        Ok(self.shared.state().agent.start_from(&PolicyFile::parse(file)?.policy.into())?)
+    }
+
+    /// Clones the demonstrations in an `.npz` file, and says how that went.
+    fn pretrain(&self, py: Python<'_>, npz: &[u8]) -> Result<String> {
+        let demonstrations = tallow::read_demonstrations(Cursor::new(npz), &self.shared.spaces)?;
+        let agent = &mut self.shared.state().agent;
+        Ok(py.detach(|| agent.pretrain(&demonstrations))?.to_string())
     }
 
     fn save(&self, name: &str) -> Result<Vec<u8>> {

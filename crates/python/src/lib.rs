@@ -72,6 +72,11 @@ mod _native {
     }
 
     #[pyfunction]
+    fn settings_after_cloning(config: &str, spaces: &str) -> Result<String> {
+        Ok(serde_json::to_string(&job(config)?.settings_after_cloning(&serde_json::from_str(spaces)?)?)?)
+    }
+
+    #[pyfunction]
     fn config_file(config: &str) -> Result<String> {
         Ok(serde_json::from_str::<Table>(config)?.to_string())
     }

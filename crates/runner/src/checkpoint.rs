@@ -1,6 +1,7 @@
 //! The checkpoint file: a signature, a format version, an [`Archive`] and a checksum.
 
 use std::io::{BufReader, Read, Seek, SeekFrom, Write};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use tallow_core::{
@@ -9,6 +10,7 @@ use tallow_core::{
 };
 
 use crate::RunFolder;
+use crate::run::History;
 
 const SIGNATURE: &[u8; 8] = b"TALLOWCK";
 const HEADER_BYTES: u64 = 12;
@@ -24,6 +26,18 @@ pub(crate) fn write(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
 pub(crate) fn read(folder: &RunFolder, state: &mut dyn Persist) -> Result<()> {
     let mut attempt = || read_from(folder.open(RunFolder::CHECKPOINT)?, |archive| state.persist(archive));
     attempt().in_file(folder.path().join(RunFolder::CHECKPOINT))
+}
+
+/// Restores an `agent` alone from the checkpoint of a run that was built as it is. The run may be under way.
+pub fn read_agent(path: &Path, agent: &mut dyn Persist) -> Result<()> {
+    let restore = |archive: &mut Archive<'_>| {
+        let mut history = History::default();
+        archive.skip_past("ending")?;
+        archive.description("history", &mut history)?;
+        archive.skip_past(if history.pending.is_some() { "pending policy" } else { "best policy" })?;
+        agent.persist(archive).map(|()| archive.skip_rest())
+    };
+    read_from(std::fs::File::open(path).in_file(path)?, restore).in_file(path)
 }
 
 /// Writes what `persist` saves.

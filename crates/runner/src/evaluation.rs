@@ -153,17 +153,6 @@ pub(crate) fn next_round(seed: Seed) -> Seed {
 
 /// Refuses an environment that the policy was not made for.
 pub fn check_fit(policy: &dyn Policy, env: &dyn VecEnv) -> Result<()> {
-    let (ours, theirs) = (policy.spaces(), env.spaces());
     check::nonzero("n_envs", env.lanes())?;
-    // Observations may have other bounds, which change nothing; action bounds scale every action.
-    if ours.obs.to_string() != theirs.obs.to_string() || ours.action.to_string() != theirs.action.to_string() {
-        return Err(Error::Setting(format!("the policy is for {ours}, but the environment has {theirs}")));
-    }
-    if ours.action != theirs.action {
-        return Err(Error::Setting(format!(
-            "the policy acts within {:#}, but the environment within {:#}",
-            ours.action, theirs.action
-        )));
-    }
-    Ok(())
+    env.spaces().admit(policy.spaces())
 }

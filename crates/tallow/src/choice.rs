@@ -26,6 +26,14 @@ impl Choice {
         Self { algorithm: "ppo", reason: "the policy is to be recurrent".into() }
     }
 
+    pub(crate) fn for_start(algorithm: &'static str) -> Self {
+        Self { algorithm, reason: "the policy to start from is its own".into() }
+    }
+
+    pub(crate) fn for_demonstrations() -> Self {
+        Self { algorithm: "ppo", reason: "it keeps a cloned policy best".into() }
+    }
+
     /// The choice for a run of `steps` steps.
     pub fn new(spaces: &Spaces, steps: u64) -> Self {
         let action = &spaces.action;

@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use tallow_algorithms::Modules;
@@ -30,6 +30,12 @@ pub struct Job {
     pub eval_env: Option<String>,
     /// Arguments for that environment or, if there is none, those that differ in evaluation.
     pub eval_env_args: Table,
+    /// What to start from: a policy file, a run's folder, or a model that Stable-Baselines3 has saved.
+    pub from: Option<PathBuf>,
+    /// The statistics that such a model was trained with.
+    pub vecnormalize: Option<PathBuf>,
+    /// An `.npz` file of [demonstrations](crate::read_demonstrations), which are cloned first.
+    pub demos: Option<PathBuf>,
     /// Settings that override the preset's.
     pub settings: Table,
     /// The user's own modules, in place of built-in chains.
@@ -56,6 +62,9 @@ impl Job {
             wrappers: Vec::new(),
             eval_env: None,
             eval_env_args: Table::new(),
+            from: None,
+            vecnormalize: None,
+            demos: None,
             settings: Table::new(),
             modules: Modules::default(),
             cores: None,
@@ -76,12 +85,28 @@ impl Job {
         if !folder.as_ref().join(RunFolder::CONFIG).exists() {
             return Ok(self);
         }
-        let mut stored = Self::of_run(folder)?;
+        let mut stored = Self::of_run(&folder)?;
         if self.algorithm == Self::AUTO || self.algorithm == stored.algorithm {
             stored.settings.extend(split_net_arch(self.settings)?);
             (self.algorithm, self.settings) = (stored.algorithm, stored.settings);
         }
-        Ok(self)
+        Ok(self.going_on_in(folder.as_ref()))
+    }
+
+    /// A run that has a checkpoint no longer needs the files that it started from.
+    pub(crate) fn going_on_in(self, folder: &Path) -> Self {
+        let has_begun = folder.join(RunFolder::CHECKPOINT).exists();
+        if has_begun { Self { from: None, vecnormalize: None, demos: None, ..self } } else { self }
+    }
+
+    /// Starts from this policy file, run's folder or model of Stable-Baselines3's.
+    pub fn starting_from(self, path: impl Into<PathBuf>) -> Self {
+        Self { from: Some(path.into()), ..self }
+    }
+
+    /// Starts by cloning the demonstrations in this `.npz` file.
+    pub fn with_demos(self, path: impl Into<PathBuf>) -> Self {
+        Self { demos: Some(path.into()), ..self }
     }
 
     /// Uses the preset with this name, or `none`.
@@ -115,13 +140,16 @@ impl Job {
                 ("preset", Value::String(name)) => self.preset = Some(name),
                 ("env_args", Value::Table(args)) => self.env_args.extend(args),
                 ("eval_env", Value::String(name)) => self.eval_env = Some(name),
+                ("from", Value::String(path)) => self.from = Some(path.into()),
+                ("vecnormalize", Value::String(path)) => self.vecnormalize = Some(path.into()),
+                ("demos", Value::String(path)) => self.demos = Some(path.into()),
                 ("eval_env_args", Value::Table(args)) => self.eval_env_args.extend(args),
                 ("wrappers", value) => {
                     let refuse =
                         |_| Error::Setting(format!("`wrappers` must be a list such as [\"module:NAME\"], not {value}"));
                     self.wrappers = value.clone().try_into().map_err(refuse)?;
                 }
-                ("algorithm" | "env" | "preset" | "eval_env", value) => {
+                ("algorithm" | "env" | "preset" | "eval_env" | "from" | "vecnormalize" | "demos", value) => {
                     return Err(Error::Setting(format!("`{key}` must be a name, not {value}")));
                 }
                 ("env_args" | "eval_env_args", value) => {
@@ -142,9 +170,13 @@ impl Job {
         names.chain(self.settings.clone()).chain(self.optional_fields()).chain([env_args]).collect()
     }
 
-    /// The wrappers and the evaluation environment, as far as there are any.
+    /// The wrappers, the evaluation environment and the files to start from, as far as there are any.
     pub(crate) fn optional_fields(&self) -> Table {
+        let absolute = |path: &Option<PathBuf>| Some(std::path::absolute(path.as_ref()?).ok()?.to_str()?.into());
         let fields = [
+            ("from", absolute(&self.from)),
+            ("vecnormalize", absolute(&self.vecnormalize)),
+            ("demos", absolute(&self.demos)),
             ("wrappers", (!self.wrappers.is_empty()).then(|| self.wrappers.clone().into())),
             ("eval_env", self.eval_env.clone().map(Value::from)),
             ("eval_env_args", (!self.eval_env_args.is_empty()).then(|| self.eval_env_args.clone().into())),

@@ -2,19 +2,24 @@
 
 mod catalog;
 mod choice;
+mod demos;
 mod general;
 mod imported;
 mod job;
 mod launch;
+mod npz;
+mod origin;
 mod plan;
 mod prepare;
 mod presets;
 mod resume;
 #[doc(hidden)]
 pub mod settings;
+mod shape;
 
 pub use catalog::{ALGORITHMS, AlgorithmEntry};
 pub use choice::Choice;
+pub use demos::read_demonstrations;
 pub use job::Job;
 pub use launch::{DeviceKind, LaunchSettings};
 pub use prepare::Prepared;

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 
 use tallow_algorithms::{Setup, Tunable};
-use tallow_core::{Agent, Error, Result, Space, Spaces, VecEnv, check};
+use tallow_core::{Agent, Error, InFile, Result, Space, Spaces, VecEnv, check};
 use tallow_runner::{RunSettings, Trainer};
 use toml::{Table, Value};
 
 use crate::general::{self, Problem};
+use crate::origin::{self, Origin};
 use crate::presets::{self, Found};
 use crate::settings::{apply, split_net_arch, to_table};
 use crate::{AlgorithmEntry, Choice, Job, LaunchSettings, Prepared};
@@ -56,6 +57,9 @@ pub(crate) struct Plan {
     /// Whether the general preset is to go under those, once the problem is known.
     is_general: bool,
     choice: Option<Choice>,
+    /// What the agent is to start from, until it has.
+    origin: Option<Origin>,
+    notices: Vec<String>,
     pub run: RunSettings,
     pub launch: LaunchSettings,
     pub resolved: Table,
@@ -73,6 +77,8 @@ impl Plan {
             overrides: split_net_arch(job.settings.clone())?,
             is_general,
             choice: None,
+            origin: None,
+            notices: Vec::new(),
             run: RunSettings::default(),
             launch: LaunchSettings::default(),
             resolved: Table::new(),
@@ -135,14 +141,56 @@ impl Plan {
         source.make(needed)
     }
 
-    /// Becomes the plan of the algorithm that suits these spaces, if it is that of `auto`.
+    /// Becomes the plan of the algorithm that suits these spaces, if it is that of `auto`, and follows its origin.
     pub fn choose(&mut self, spaces: &Spaces) -> Result<()> {
+        let origin = Origin::open(&self.job, spaces)?;
         if self.job.algorithm == Job::AUTO {
-            let choice =
-                if self.asks_for_memory() { Choice::for_memory() } else { Choice::new(spaces, self.run.steps) };
+            let choice = match &origin {
+                Some(origin) => Choice::for_start(origin.algorithm),
+                None if self.asks_for_memory() => Choice::for_memory(),
+                None if self.job.demos.is_some() => Choice::for_demonstrations(),
+                None => Choice::new(spaces, self.run.steps),
+            };
             let chosen = Self::checked(&Job { algorithm: choice.algorithm.into(), ..self.job.clone() });
             *self = chosen.map_err(|cause| Error::Setting(format!("{choice}, but: {cause}")))?;
             self.choice = Some(choice);
+        }
+        origin.map_or(Ok(()), |origin| self.follow(origin, spaces))
+    }
+
+    /// Takes on the settings that `origin` dictates.
+    fn follow(&mut self, mut origin: Origin, spaces: &Spaces) -> Result<()> {
+        origin.fit(&self.job.algorithm);
+        if origin.is_tuned && self.job.preset.is_none() {
+            *self = Self { choice: self.choice.take(), ..Self::new(&self.job.clone().preset("none"))? };
+        }
+        let known = AlgorithmEntry::named(&self.job.algorithm)?.defaults(spaces)?;
+        self.overlay(std::mem::take(&mut origin.settings), &known)?;
+        self.notices.append(&mut origin.notices);
+        self.origin = Some(origin);
+        Ok(())
+    }
+
+    /// Puts those of these `settings` that are `known` over the preset's, and under the job's.
+    fn overlay(&mut self, mut settings: Table, known: &Table) -> Result<()> {
+        settings.retain(|key, _| known.contains_key(key));
+        self.overrides.extend(settings.into_iter().chain(split_net_arch(self.job.settings.clone())?));
+        Ok(())
+    }
+
+    fn has_head_start(&self) -> bool {
+        self.job.from.is_some() || self.job.demos.is_some()
+    }
+
+    /// Gives a new agent what it is to start from.
+    fn give_head_start(&mut self, agent: &mut dyn Tunable) -> Result<()> {
+        if let Some((origin, path)) = self.origin.take().zip(self.job.from.as_ref()) {
+            agent.start_from(&origin.start).in_file(path)?;
+        }
+        if let Some(path) = &self.job.demos {
+            let file = std::fs::File::open(path).in_file(path)?;
+            let demonstrations = crate::read_demonstrations(file, agent.policy().spaces()).in_file(path)?;
+            self.notices.push(agent.pretrain(&demonstrations).in_file(path)?.to_string());
         }
         Ok(())
     }
@@ -198,7 +246,12 @@ impl Plan {
         if let Some(env) = env.filter(|_| capacity * setup.spaces.obs.widths().pixels as f64 > LARGE_BUFFER_BYTES) {
             setup.measure_images(env)?;
         }
-        let agent = (entry.build)(&defaults, &self.overrides, setup)?;
+        if self.has_head_start() {
+            let so_far = (entry.resolve)(&defaults, &self.overrides)?;
+            self.overlay(origin::gentle(&so_far, self.run.steps, self.origin.as_ref()), &defaults)?;
+        }
+        let mut agent = (entry.build)(&defaults, &self.overrides, setup)?;
+        self.give_head_start(&mut *agent)?;
         self.resolved.extend((entry.resolve)(&defaults, &self.overrides)?);
         Ok(agent)
     }
@@ -219,6 +272,7 @@ impl Plan {
     }
 
     pub fn finish<W>(self, trainer: Trainer<W>) -> Result<Prepared<W>> {
+        let trainer = if self.has_head_start() { trainer.evaluate_at_start() } else { trainer };
         let recorded = self.resolved.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()));
         let text = |value: &Value| serde_json::to_value(value).unwrap_or_default();
         let mut recorded: BTreeMap<_, _> = recorded.map(|(key, value)| (key.clone(), text(value))).collect();
@@ -232,7 +286,7 @@ impl Plan {
             Table::from_iter([("algorithm".into(), algorithm.as_str().into()), ("env".into(), env.as_str().into())]);
         config.extend(self.resolved.into_iter().chain(optional));
         config.insert("env_args".into(), env_args.clone().into());
-        let trainer = trainer.with_env_spec(self.job.env_spec()?).with_config(recorded);
+        let trainer = trainer.with_env_spec(self.job.env_spec()?).with_config(recorded).with_notices(self.notices);
         Ok(Prepared { trainer, config, choice: self.choice })
     }
 }

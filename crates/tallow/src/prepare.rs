@@ -9,7 +9,7 @@ use tallow_runner::{Coach, Hosted, RunFolder, Stepped, Trainer};
 use toml::Table;
 
 use crate::plan::{Plan, Source};
-use crate::{Choice, Job, LaunchSettings};
+use crate::{AlgorithmEntry, Choice, Job, LaunchSettings, origin};
 
 /// A job that has passed every check.
 #[non_exhaustive]
@@ -146,6 +146,9 @@ impl Job {
     ) -> Result<Prepared> {
         let plan = Plan::new(self)?;
         plan.check_keys(&Table::new())?;
+        if self.from.is_some() || self.demos.is_some() {
+            return Err(Error::Setting("`from` and `demos` need one of the built-in algorithms".into()));
+        }
         let env = make(plan.launch.n_envs)?;
         train_on(plan, env, make, |_, setup, _| build(setup).map_err(Into::into))
     }
@@ -173,6 +176,13 @@ impl Job {
         let mut setup = plan.setup(spaces, plan.launch.n_envs)?;
         setup.buffered_steps = usize::try_from(plan.run.steps).unwrap_or(usize::MAX);
         Ok((plan.build(setup, None)?, plan.resolved))
+    }
+
+    /// The settings that suit its agent once that has cloned demonstrations, as a job with `demos` gets them.
+    #[doc(hidden)]
+    pub fn settings_after_cloning(&self, spaces: &Spaces) -> Result<Table> {
+        let (entry, steps) = (AlgorithmEntry::named(&self.algorithm)?, Plan::new(self)?.run.steps);
+        Ok(origin::gentle(&(entry.resolve)(&entry.defaults(spaces)?, &self.settings)?, steps, None))
     }
 
     /// A [`Coach`] for `n_envs` copies of a game with these spaces. It evaluates only if it is given an environment.

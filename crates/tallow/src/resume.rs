@@ -15,7 +15,7 @@ impl Job {
     /// `changes` may hold `steps`, which extends the run and is stored, and `threads` and `device`, which are not.
     pub fn resume(folder: impl AsRef<Path>, changes: &Table) -> Result<Option<Trainer>> {
         let folder = folder.as_ref();
-        let mut job = Self::of_run(folder)?;
+        let mut job = Self::of_run(folder)?.going_on_in(folder);
         let changeable = ["steps", "threads", "device"];
         if let Some(key) = changes.keys().find(|key| !changeable.contains(&key.as_str())) {
             return Err(check::unknown("setting for a resumed run", key, changeable));

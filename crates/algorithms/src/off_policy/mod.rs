@@ -18,6 +18,7 @@ use self::noise::ColouredNoise;
 pub use self::settings::{OffPolicySettings, Unit};
 use crate::player::Player;
 use crate::reward_scale::{Measure, RewardScale};
+use crate::start::Held;
 use crate::{Context, NetworkSettings, Setup, Trainables};
 
 /// The part of an off-policy algorithm that is its own.
@@ -63,6 +64,11 @@ pub trait Learner: Persist + Send {
     #[doc(hidden)]
     fn trainables(&self) -> Trainables {
         vec![("policy", "", self.actor().into())]
+    }
+
+    /// Puts the actor's weights back within any bounds that they have, after a step of cloning.
+    fn constrain_actor(&self) -> Result<()> {
+        Ok(())
     }
 
     /// Runs after every vector step, before any updates. `log` is given when a report is due.
@@ -207,8 +213,11 @@ impl<L: Learner> OffPolicy<L> {
         let Player { backend, metrics, .. } = &mut self.player;
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
         context.log_with("train/learning_rate", || Ok(learning_rate))?;
+        let holds = self.updates < self.settings.critic_warm_up;
+        let held = holds.then(|| Held::new(self.learner.trainables(), self.learner.actor())).transpose()?;
         let td_error =
             context.repeat(self.learner.phase(), &batch, |batch, context| self.learner.update(batch, context))?;
+        held.map_or(Ok(()), Held::put_back)?;
 
         self.updates = self.updates.saturating_add(1);
         if self.settings.replay != Sampling::Uniform {
@@ -225,7 +234,7 @@ impl<L: Learner + 'static> Agent for OffPolicy<L> {
     }
 
     fn explore(&mut self, obs: Obs<'_>, progress: Progress, actions: &mut [f32]) -> tallow_core::Result<()> {
-        if progress.env_steps < self.settings.learning_starts {
+        if self.settings.acts_at_random(progress) {
             let repetition = if progress.env_steps == 0 { 0.0 } else { self.settings.warm_up_repetition };
             return self.player.act_at_random(obs, repetition, actions);
         }

@@ -1,6 +1,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tallow_core::{Auto, GoalParts, Result, Schedule, Spaces, check};
+use tallow_core::{Auto, GoalParts, Progress, Result, Schedule, Spaces, check};
 use tallow_replay::{GoalChoice, Hindsight, Replay, ReplaySettings, Sampling};
 
 use super::ActionNoise;
@@ -17,9 +17,13 @@ pub struct OffPolicySettings {
     pub batch_size: usize,
     /// The most transitions kept, over all environments.
     pub buffer_size: usize,
-    /// Environment steps of random actions before learning begins.
+    /// Environment steps before learning begins.
     pub learning_starts: u64,
-    /// The chance that such an action repeats the one before, which carries the warm-up further.
+    /// Take those steps at random, or else as the policy explores.
+    pub random_warm_up: bool,
+    /// Updates at the start after which the policy is put back, so that only its critics learn.
+    pub critic_warm_up: u64,
+    /// The chance that a random action repeats the one before, which carries the warm-up further.
     pub warm_up_repetition: f64,
     /// Noise that is added to continuous actions, as `{mean=[0], sigma=[0.1], pull=1}`; or `none`.
     pub action_noise: Option<ActionNoise>,
@@ -69,6 +73,8 @@ impl Default for OffPolicySettings {
             batch_size: 256,
             buffer_size: capacity,
             learning_starts: 100,
+            random_warm_up: true,
+            critic_warm_up: 0,
             warm_up_repetition: 0.0,
             action_noise: None,
             train_freq: 1,
@@ -88,6 +94,10 @@ impl Default for OffPolicySettings {
 }
 
 impl OffPolicySettings {
+    pub(crate) fn acts_at_random(&self, progress: Progress) -> bool {
+        self.random_warm_up && progress.env_steps < self.learning_starts
+    }
+
     pub(super) fn hindsight(&self, spaces: &Spaces, replay: ReplaySettings) -> Result<Option<Hindsight>> {
         let applies = self.her.fixed().unwrap_or(GoalParts::of(&spaces.obs).is_some() && spaces.frame_stack.is_none());
         applies.then(|| Hindsight::new(spaces, replay, self.her_goals, self.her_strategy)).transpose()

@@ -1,11 +1,13 @@
 //! An off-policy agent's state, as a whole and in parts.
 
-use tallow_core::{Archive, Persist, Progress, Result};
+use tallow_core::{Archive, Persist, Policy, Progress, Result};
 use tallow_models::Interrupt;
+use tallow_replay::NStepQueue;
 
 use super::{Learner, OffPolicy};
+use crate::cloning::clone_actions;
 use crate::player::Player;
-use crate::{Parameters, Share, Tunable, tunable};
+use crate::{Cloned, Demonstrations, Parameters, Share, Start, Tunable, tunable};
 
 impl<L: Learner> Persist for OffPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
@@ -25,6 +27,31 @@ impl<L: Learner> Persist for OffPolicy<L> {
         archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])?;
         stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
         self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.persist(archive))
+    }
+}
+
+impl<L: Learner> OffPolicy<L> {
+    /// Stores the demonstrations if they are whole transitions, and returns how many.
+    fn fill_buffer(&mut self, demonstrations: &Demonstrations) -> Result<usize> {
+        let (Player { policy, reward_scale, .. }, mut stored) = (&mut self.player, 0);
+        let (frames, mut batch) = (policy.frame_stack(), tallow_replay::Batch::default());
+        let stacked = policy.spaces().stacked(frames)?;
+        let mut queue = NStepQueue::new(&stacked, 1, self.settings.n_steps, self.settings.gamma)?;
+        demonstrations.for_each_step(frames, |step| {
+            queue.push(step)?;
+            stored += queue.len();
+            queue.take(queue.len(), &mut batch)?;
+            self.replay.insert(&batch)
+        })?;
+        if let Some(scale) = reward_scale {
+            scale.with_one_lane(|scale| {
+                demonstrations.for_each_step(1, |step| {
+                    scale.observe(step);
+                    Ok(())
+                })
+            })?;
+        }
+        Ok(stored.min(self.replay.len()))
     }
 }
 
@@ -51,6 +78,22 @@ impl<L: Learner + 'static> Tunable for OffPolicy<L> {
 
     fn set_parameters(&mut self, given: &Parameters) -> Result<()> {
         tunable::set_parameters(&self.learner.trainables(), &mut self.player.policy.encoder, given)
+    }
+
+    fn to_start(&self) -> Result<Start> {
+        Ok(Start::of(&self.player, self.parameters()?))
+    }
+
+    fn start_from(&mut self, start: &Start) -> Result<()> {
+        start.give_to(&mut self.player, &self.learner.trainables())
+    }
+
+    fn pretrain(&mut self, demonstrations: &Demonstrations) -> Result<Cloned> {
+        let learner = &self.learner;
+        let cloned = clone_actions(&mut self.player, learner.actor(), demonstrations, || learner.constrain_actor())?;
+        // Targets that follow the policy start from it.
+        self.start_from(&self.player.policy.clone().into())?;
+        Ok(Cloned { buffered: self.fill_buffer(demonstrations)?, ..cloned })
     }
 
     fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {

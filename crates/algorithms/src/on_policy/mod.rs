@@ -19,6 +19,7 @@ use self::sequences::Carried;
 pub use self::settings::{ActorCriticSettings, GaussianHead, OnPolicySettings, OptimizerKind};
 use crate::player::Player;
 use crate::reward_scale::{Measure, RewardScale};
+use crate::start::Held;
 use crate::{Context, NetworkSettings, Setup};
 
 /// The logged KL is measured on at most this many rows, spread evenly.
@@ -58,6 +59,7 @@ pub struct OnPolicy<L> {
     learner: L,
     pub(crate) model: Model,
     learning_rate: Schedule,
+    critic_warm_up: u64,
     pub(crate) player: Player,
     collector: Collector,
     carried: Option<Carried>,
@@ -76,9 +78,10 @@ impl<L: Learner> OnPolicy<L> {
     ) -> Result<Self> {
         settings.validate()?;
         critic.map_or(Ok(()), ActorCriticSettings::validate)?;
-        Self::from_parts(setup, &settings.network, settings.learning_rate, settings.gamma, |setup| {
+        let agent = Self::from_parts(setup, &settings.network, settings.learning_rate, settings.gamma, |setup| {
             Ok((make_collector(setup)?, Model::new(settings, critic, setup)?, learner))
-        })
+        })?;
+        Ok(Self { critic_warm_up: critic.map_or(0, |critic| critic.critic_warm_up), ..agent })
     }
 
     pub(crate) fn from_parts(
@@ -101,6 +104,7 @@ impl<L: Learner> OnPolicy<L> {
             learner,
             model,
             learning_rate,
+            critic_warm_up: 0,
             player,
             collector,
         })
@@ -108,7 +112,8 @@ impl<L: Learner> OnPolicy<L> {
 
     fn train(&mut self, mut progress: Progress) -> Result<()> {
         // The untrained policy hardly looks at its input, so the first statistics can come before its update.
-        let (obs, is_first) = (self.collector.data().0, self.model.updates() == 0);
+        let is_blind = self.player.policy.encoder.stats().is_none_or(|stats| stats.count() == 0);
+        let (obs, is_first) = (self.collector.data().0, self.model.updates() == 0 && is_blind);
         if is_first {
             self.player.policy.encoder.observe(obs);
         }
@@ -131,7 +136,10 @@ impl<L: Learner> OnPolicy<L> {
         };
         let before = sample.as_ref().map(|rows| snapshot(&self.model, rows)).transpose()?;
 
+        let holds = self.model.updates() < self.critic_warm_up;
+        let held = holds.then(|| Held::new(self.model.trainables(), &self.model.network)).transpose()?;
         let outcome = self.learner.update(&mut self.model, &experience, &mut context);
+        held.map_or(Ok(()), Held::put_back)?;
         outcome.and(self.model.share_deviations(policy))?;
 
         if let Some((rows, before)) = sample.zip(before) {

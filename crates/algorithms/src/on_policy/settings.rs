@@ -94,6 +94,8 @@ pub struct ActorCriticSettings {
     pub vf_coef: f64,
     /// Standardise the advantages of each batch.
     pub normalize_advantage: bool,
+    /// Updates at the start after which the policy is put back, so that only its critic learns.
+    pub critic_warm_up: u64,
     /// The widths of the hidden layers of the critic, if those differ from `net_arch`; or `none`.
     pub critic_net_arch: Option<Vec<usize>>,
     /// Let the actor and the critic share `net_arch`, unless the critic has its own.

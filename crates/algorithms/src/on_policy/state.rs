@@ -4,8 +4,9 @@ use tallow_core::{Archive, Persist, Progress, Result};
 use tallow_models::Interrupt;
 
 use super::{Learner, OnPolicy};
+use crate::cloning::{SPREAD, clone_actions};
 use crate::player::Player;
-use crate::{Parameters, Share, Tunable, tunable};
+use crate::{Cloned, Demonstrations, Parameters, Share, Start, Tunable, tunable};
 
 impl<L: Learner> Persist for OnPolicy<L> {
     fn persist(&mut self, archive: &mut Archive<'_>) -> Result<()> {
@@ -48,6 +49,22 @@ impl<L: Learner + 'static> Tunable for OnPolicy<L> {
     fn set_parameters(&mut self, given: &Parameters) -> Result<()> {
         tunable::set_parameters(&self.model.trainables(), &mut self.player.policy.encoder, given)?;
         Ok(self.model.share_deviations(&mut self.player.policy)?)
+    }
+
+    fn to_start(&self) -> Result<Start> {
+        Ok(Start::of(&self.player, self.parameters()?))
+    }
+
+    fn start_from(&mut self, start: &Start) -> Result<()> {
+        start.give_to(&mut self.player, &self.model.trainables())?;
+        Ok(self.model.share_deviations(&mut self.player.policy)?)
+    }
+
+    fn pretrain(&mut self, demonstrations: &Demonstrations) -> Result<Cloned> {
+        let cloned = clone_actions(&mut self.player, &self.model.network, demonstrations, || Ok(()))?;
+        let mut policy = self.player.policy.clone();
+        policy.deviations_mut().for_each(|deviation| *deviation = deviation.min(SPREAD as f32));
+        self.start_from(&policy.into()).map(|()| cloned)
     }
 
     fn persist_share(&mut self, share: Share, archive: &mut Archive<'_>) -> Result<()> {

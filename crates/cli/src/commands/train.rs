@@ -55,6 +55,15 @@ pub struct JobFlags {
     /// Pass an argument to the evaluation environment alone
     #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     eval_env_arg: Vec<(String, Value)>,
+    /// Start from a policy file, a run's folder, or a model that Stable-Baselines3 has saved
+    #[arg(long, value_name = "PATH")]
+    from: Option<PathBuf>,
+    /// The statistics that such a model was trained with
+    #[arg(long, value_name = "FILE.pkl")]
+    vecnormalize: Option<PathBuf>,
+    /// Start by cloning these demonstrations
+    #[arg(long, value_name = "FILE.npz")]
+    demos: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -106,6 +115,8 @@ impl JobFlags {
         job.wrappers = if self.wrapper.is_empty() { job.wrappers } else { self.wrapper };
         job.eval_env = self.eval_env.or(job.eval_env);
         job.eval_env_args.extend(self.eval_env_arg);
+        (job.from, job.demos) = (self.from.or(job.from), self.demos.or(job.demos));
+        job.vecnormalize = self.vecnormalize.or(job.vecnormalize);
         job.settings.extend(
             self.set.into_iter().chain(self.changes.into_table()).chain(self.seed.map(|seed| ("seed".into(), seed))),
         );

@@ -126,7 +126,8 @@ class Assembly(Policy):
         self.start_time = time.time_ns()
         resolved = {key: value for key, value in json.loads(learner.settings).items() if not key.startswith("eval_env")}
         self._settings = resolved | {"algorithm": self._algorithm, "preset": "none", "env": "", "env_args": {}}
-        self._settings.pop("wrappers", None)
+        for key in ("wrappers", "from", "vecnormalize", "demos"):
+            self._settings.pop(key, None)
         self._actor.seed(self._settings["seed"])
 
     def _attach(self, environment: Environment) -> None:
@@ -193,16 +194,19 @@ class Assembly(Policy):
             changes = self._translate({name: value}, self._actor.spaces).settings
             if changes.get("n_envs", self.n_envs) != self.n_envs:
                 raise Refusal("`n_envs` changes only in load(), with an environment that has so many")
-            # Building it checks the value, even if the agent then takes that in place.
-            heir = Learner(json.dumps(self._settings | changes), self._actor.spaces)
-            if not all(type(new) is float and self._learner.adjust(key, new) for key, new in changes.items()):
-                names = ("learned", "lanes", "buffer")[: 3 if self._learner.buffer_size[0] else 2]
-                if lost := _storage.transfer({share: self._learner.save(share) for share in names}, heir):
-                    raise Refusal(f"`{name}` cannot change while the replay buffer holds transitions: {lost}")
-                self._learner.swap(heir)
+            self._rebuild(changes)
         except BaseException:
             self._given, self._schedules = before
             raise
+
+    def _rebuild(self, changes: Json) -> None:
+        # Building it checks the values, even if the agent then takes those in place.
+        heir = Learner(json.dumps(self._settings | changes), self._actor.spaces)
+        if not all(type(new) is float and self._learner.adjust(key, new) for key, new in changes.items()):
+            names = ("learned", "lanes", "buffer")[: 3 if self._learner.buffer_size[0] else 2]
+            if lost := _storage.transfer({share: self._learner.save(share) for share in names}, heir):
+                raise Refusal(f"`{'`, `'.join(changes)}` cannot change while the replay buffer holds transitions: {lost}")
+            self._learner.swap(heir)
         self._settings |= json.loads(heir.settings)
 
     @property

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
-from tallow import _files, _learning, _native, _parameters, _storage
+from tallow import _demonstrations, _files, _learning, _native, _parameters, _storage
 from tallow._assembly import Assembly
 from tallow._display import Report, report
 from tallow._errors import Refusal
@@ -83,6 +83,37 @@ class Model(Assembly):
             _learning.Learning(self, total, callback, progress_bar, **shown).learn(interval)
         finally:
             self._collect()
+        return self
+
+    def pretrain(
+        self: M,
+        observations: Any,
+        actions: Any = None,
+        *,
+        rewards: Any = None,
+        next_observations: Any = None,
+        terminations: Any = None,
+        truncations: Any = None,
+        action_masks: Any = None,
+        next_action_masks: Any = None,
+    ) -> M:
+        """Clones demonstrated actions, and changes the settings that you have left open so that `learn` keeps them.
+
+        Each argument has a row for each step. Whole transitions also fill a replay buffer. The first argument may
+        instead be a Minari dataset, or an `.npz` file of arrays with these names.
+        """
+        others = {name: batch for name, batch in locals().items() if name not in ("self", "observations")}
+        cloned = self._learner.pretrain(_demonstrations.packed(observations, others))
+        if self.verbose:
+            print(cloned)
+        gentle = json.loads(_native.settings_after_cloning(json.dumps(self._settings), self._actor.spaces))
+        given = {*self._given, *(["initial_ent_coef"] if "ent_coef" in self._given else [])}
+        changes = {key: value for key, value in gentle.items() if key not in given}
+        if "critic_warm_up" in changes:
+            changes["critic_warm_up"] += self._n_updates
+        self._rebuild(changes)
+        if "initial_ent_coef" in changes and self._settings["ent_coef"] == "auto":
+            self.set_parameters({"temperature": {"log_ent_coef": [np.log(changes["initial_ent_coef"])]}}, False)
         return self
 
     def _resume_episodes(self) -> None:

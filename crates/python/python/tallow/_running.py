@@ -50,6 +50,9 @@ def train(
     progress_bar: bool | None = None,
     resume: bool = False,
     env_args: Json | None = None,
+    from_: str | os.PathLike[str] | None = None,
+    vecnormalize: str | os.PathLike[str] | None = None,
+    demos: str | os.PathLike[str] | None = None,
     **settings: Any,
 ) -> Model:
     """Trains as `tallow train` does, with its presets and evaluations, and returns a model with the best policy.
@@ -57,6 +60,7 @@ def train(
     `env` is anything that a model takes, or a name that the program knows. `out` is a folder for the logs, policies and
     checkpoints; with `resume`, a run that is there goes on. The bar shows in a terminal or a notebook by default.
     The `algorithm` "auto" is chosen from the spaces and the steps, and printed. The model's `summary` holds the scores.
+    `from_`, `vecnormalize` and `demos` are paths to start from, as the program's flags of those names take them.
     """
     environment = Environment(env, env_args, masks_in_info=True, prefers_native=True)
     # Until the run has chosen, arguments are translated as those of PPO.
@@ -66,6 +70,8 @@ def train(
     of_run = {key: plain(key, settings.pop(key)) for key in (*FOR_RUNS, "eval_env_args") if key in settings}
     config: Json = {"algorithm": algorithm} | ({} if out else {"checkpoint_freq": 0}) | of_run
     config |= ({} if steps is None else {"steps": plain("steps", steps)}) | model._translate(settings, None).settings
+    starts = {"from": from_, "vecnormalize": vecnormalize, "demos": demos}
+    config |= {key: os.fspath(path) for key, path in starts.items() if path is not None}
     if model._schedules:
         raise Refusal("a run's settings are written to a file, so a schedule must be a word such as 'lin_3e-4'")
     if environment.count and config.get("n_envs", environment.count) != environment.count:

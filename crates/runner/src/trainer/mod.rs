@@ -66,6 +66,12 @@ impl<W> Trainer<W> {
         Ok(self)
     }
 
+    /// Also evaluates after the first step, so that a policy which starts out good can stay the best.
+    pub fn evaluate_at_start(mut self) -> Self {
+        self.inner.run.history.standings.due_since = Some(0);
+        self
+    }
+
     /// Writes logs, policies and checkpoints to `folder`, and resumes from a checkpoint that is there.
     pub fn in_folder(mut self, folder: RunFolder) -> Result<Self> {
         if self.inner.phase != Phase::New {
