@@ -17,6 +17,7 @@ const OF_CRITICS: [&str; 4] = ["critic_net_arch", "atoms", "value_bound", "gamma
 const OF_NETWORKS: [&str; 4] = ["net_arch", "features_dim", "shared_trunk", "shared_stem"];
 /// Where a learned temperature starts if none is known: low, as a policy that works is to be kept.
 const TEMPERATURE: f64 = 0.02;
+const TETHER: u32 = 50_000;
 
 /// The file or folder that a job names in `from`.
 pub(crate) struct Origin {
@@ -94,7 +95,7 @@ impl Origin {
 }
 
 /// What changes in an algorithm's `own` settings, for a run of `steps` that starts with a policy that works.
-pub(crate) fn gentle(own: &Table, steps: u64, origin: Option<&Origin>) -> Table {
+pub(crate) fn gentle(own: &Table, steps: u64, origin: Option<&Origin>, is_cloned: bool) -> Table {
     let number = |key: &str| own.get(key).and_then(|value| value.clone().try_into::<f64>().ok()).unwrap_or(0.0);
     // A2C makes one update of a rollout, PPO many, and the others about one of a step.
     let critic_warm_up = match (own.contains_key("buffer_size"), own.contains_key("n_epochs")) {
@@ -110,7 +111,12 @@ pub(crate) fn gentle(own: &Table, steps: u64, origin: Option<&Origin>) -> Table 
         exploration_initial_eps = (number("exploration_final_eps"))
         initial_ent_coef = (temperature.unwrap_or(number("initial_ent_coef").min(TEMPERATURE)))
     };
-    if !origin.is_some_and(|origin| origin.is_tuned) {
+    let lacks_critics = |origin: &Origin| !origin.start.parameters.contains_key("critics");
+    // The policy of the DQN family is its own critic.
+    if is_cloned || origin.is_some_and(lacks_critics) && own.contains_key("critic_net_arch") {
+        settings.insert("tether".into(), TETHER.into());
+    }
+    if !own.contains_key("buffer_size") && !origin.is_some_and(|origin| origin.is_tuned) {
         settings.extend(own.get("learning_rate").and_then(slower).map(|rate| ("learning_rate".into(), rate)));
     }
     settings.retain(|key, _| own.contains_key(key));

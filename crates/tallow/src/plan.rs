@@ -248,7 +248,8 @@ impl Plan {
         }
         if self.has_head_start() {
             let so_far = (entry.resolve)(&defaults, &self.overrides)?;
-            self.overlay(origin::gentle(&so_far, self.run.steps, self.origin.as_ref()), &defaults)?;
+            let gentle = origin::gentle(&so_far, self.run.steps, self.origin.as_ref(), self.job.demos.is_some());
+            self.overlay(gentle, &defaults)?;
         }
         let mut agent = (entry.build)(&defaults, &self.overrides, setup)?;
         self.give_head_start(&mut *agent)?;

@@ -182,7 +182,7 @@ impl Job {
     #[doc(hidden)]
     pub fn settings_after_cloning(&self, spaces: &Spaces) -> Result<Table> {
         let (entry, steps) = (AlgorithmEntry::named(&self.algorithm)?, Plan::new(self)?.run.steps);
-        Ok(origin::gentle(&(entry.resolve)(&entry.defaults(spaces)?, &self.settings)?, steps, None))
+        Ok(origin::gentle(&(entry.resolve)(&entry.defaults(spaces)?, &self.settings)?, steps, None, true))
     }
 
     /// A [`Coach`] for `n_envs` copies of a game with these spaces. It evaluates only if it is given an environment.

@@ -5,6 +5,7 @@ mod explorer;
 mod noise;
 mod settings;
 mod state;
+mod tether;
 
 use tallow_core::{Agent, Error, Judge, Metrics, Obs, Persist, Policy, Progress, Rng, Space, Status, Steps, check};
 use tallow_models::tallow_policy::Row;
@@ -16,6 +17,7 @@ pub use self::explorer::Explorer;
 pub use self::noise::ActionNoise;
 use self::noise::ColouredNoise;
 pub use self::settings::{OffPolicySettings, Unit};
+use self::tether::Tether;
 use crate::player::Player;
 use crate::reward_scale::{Measure, RewardScale};
 use crate::start::Held;
@@ -97,6 +99,7 @@ pub struct OffPolicy<L> {
     /// Whether the round of the step under way has been done already.
     is_ahead: bool,
     updates: u64,
+    tether: Tether,
 }
 
 tallow_core::brief_debug!(OffPolicy<L>, |this| settings: this.settings, policy: this.player.policy);
@@ -147,6 +150,7 @@ impl<L: Learner> OffPolicy<L> {
             overlaps: true,
             is_ahead: false,
             updates: 0,
+            tether: Tether::default(),
         })
     }
 
@@ -210,7 +214,7 @@ impl<L: Learner> OffPolicy<L> {
         let logged =
             is_last && (self.settings.train_freq_unit == Unit::Episode || progress.reports_within(self.round_steps()));
         let (learning_rate, normal) = (self.settings.learning_rate.at(progress), &mut || self.sampling.normal());
-        let Player { backend, metrics, .. } = &mut self.player;
+        let Player { backend, metrics, policy, .. } = &mut self.player;
         let mut context = Context::new(progress, learning_rate, backend, logged.then_some(metrics), normal);
         context.log_with("train/learning_rate", || Ok(learning_rate))?;
         let holds = self.updates < self.settings.critic_warm_up;
@@ -218,6 +222,10 @@ impl<L: Learner> OffPolicy<L> {
         let td_error =
             context.repeat(self.learner.phase(), &batch, |batch, context| self.learner.update(batch, context))?;
         held.map_or(Ok(()), Held::put_back)?;
+        if let Some(length) = self.settings.tether {
+            let reach = self.updates.saturating_sub(self.settings.critic_warm_up) as f64 / length as f64;
+            self.tether.pull(self.learner.actor(), policy.head(), &batch, reach)?;
+        }
 
         self.updates = self.updates.saturating_add(1);
         if self.settings.replay != Sampling::Uniform {

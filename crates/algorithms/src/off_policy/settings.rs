@@ -23,6 +23,8 @@ pub struct OffPolicySettings {
     pub random_warm_up: bool,
     /// Updates at the start after which the policy is put back, so that only its critics learn.
     pub critic_warm_up: u64,
+    /// Further updates in which its actions may differ from the first ones by a distance that grows to 1; or `none`.
+    pub tether: Option<u64>,
     /// The chance that a random action repeats the one before, which carries the warm-up further.
     pub warm_up_repetition: f64,
     /// Noise that is added to continuous actions, as `{mean=[0], sigma=[0.1], pull=1}`; or `none`.
@@ -75,6 +77,7 @@ impl Default for OffPolicySettings {
             learning_starts: 100,
             random_warm_up: true,
             critic_warm_up: 0,
+            tether: None,
             warm_up_repetition: 0.0,
             action_noise: None,
             train_freq: 1,
@@ -109,6 +112,7 @@ impl OffPolicySettings {
         check::count("batch_size", self.batch_size, Replay::MAX_BATCH_SIZE)?;
         check::count("buffer_size", self.buffer_size, ReplaySettings::MAX_CAPACITY)?;
         check::fraction("warm_up_repetition", self.warm_up_repetition)?;
+        self.tether.map_or(Ok(()), |updates| check::nonzero("tether", updates))?;
         check::nonzero("train_freq", self.train_freq)?;
         check::require(
             "gradient_steps",

@@ -4,7 +4,7 @@ use tallow_core::{Archive, Persist, Policy, Progress, Result};
 use tallow_models::Interrupt;
 use tallow_replay::NStepQueue;
 
-use super::{Learner, OffPolicy};
+use super::{Learner, OffPolicy, Tether};
 use crate::cloning::clone_actions;
 use crate::player::Player;
 use crate::{Cloned, Demonstrations, Parameters, Share, Start, Tunable, tunable};
@@ -26,7 +26,8 @@ impl<L: Learner> Persist for OffPolicy<L> {
         let Self { learner, noise, sampling, replay, .. } = self;
         archive.parts([learner, &mut policy.encoder, reward_scale, noise, exploration, sampling, replay])?;
         stack.iter_mut().try_for_each(|stack| stack.persist(archive))?;
-        self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.persist(archive))
+        self.hindsight.iter_mut().try_for_each(|hindsight| hindsight.persist(archive))?;
+        self.tether.persist(self.learner.actor(), archive)
     }
 }
 
@@ -85,7 +86,9 @@ impl<L: Learner + 'static> Tunable for OffPolicy<L> {
     }
 
     fn start_from(&mut self, start: &Start) -> Result<()> {
-        start.give_to(&mut self.player, &self.learner.trainables())
+        start.give_to(&mut self.player, &self.learner.trainables())?;
+        self.tether = Tether::default();
+        Ok(())
     }
 
     fn pretrain(&mut self, demonstrations: &Demonstrations) -> Result<Cloned> {
@@ -101,7 +104,8 @@ impl<L: Learner + 'static> Tunable for OffPolicy<L> {
         match share {
             Share::Learned => {
                 archive.value("updates", &mut self.updates)?;
-                archive.parts([&mut self.learner, &mut self.sampling])
+                archive.parts([&mut self.learner, &mut self.sampling])?;
+                self.tether.persist(self.learner.actor(), archive)
             }
             Share::Lanes => {
                 archive.value("steps since the last round", &mut self.steps_since_round)?;

@@ -170,7 +170,7 @@ pub fn short_runs() -> Vec<String> {
         "ppo Pendulum-v1 --set n_envs=2 --set n_steps=230 --set n_epochs=3 --set normalize=true --set clip_range=lin_0.2".into(),
         "ppo CartPole-v1 --set recurrent=lstm --set recurrent_size=9 --set n_envs=3 --set n_steps=23 --set batch_size=16 --set n_epochs=1".into(),
         "a2c Pendulum-v1 --set recurrent=gru --set recurrent_size=7 --set n_envs=2 --set frame_stack=2 --set ortho_init=false".into(),
-        format!("sac Pendulum-v1 {off_policy} --set noise_correlation=0.7 --set replay=proportional"),
+        format!("sac Pendulum-v1 {off_policy} --set noise_correlation=0.7 --set replay=proportional --set critic_warm_up=50 --set tether=9000"),
         format!("sac CartPole-v1 {off_policy} --set n_steps=2 --set normalize=auto"),
         format!("sac-v MountainCar-v0 {off_policy} --set warm_up_repetition=0.9 --set train_freq=7 --set gradient_steps=3"),
         format!("td3 Pendulum-v1 {off_policy} --set n_envs=2 --set normalize=true --set policy_delay=3"),
