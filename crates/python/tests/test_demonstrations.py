@@ -7,10 +7,9 @@ import types
 import gymnasium as gym
 import numpy as np
 import pytest
+import tallow
 from gymnasium import spaces
 from toys import SMALL, Doors, Sampled, env_for
-
-import tallow
 
 
 def balance(obs):

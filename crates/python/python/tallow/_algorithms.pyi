@@ -26,6 +26,7 @@ class PPO(Model):
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         ent_coef: float = ...,
@@ -79,6 +80,8 @@ class PPO(Model):
             wrappers.
         critic_net_arch: The widths of the hidden layers of the critic, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critic learns.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         ent_coef: The weight of the entropy bonus. Default: 0.0.
@@ -149,6 +152,7 @@ class A2C(Model):
         adapt_env: bool = ...,
         batch_size: int | None = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         env_copies: Literal["auto", "shared", "separate", "single"] = ...,
@@ -197,6 +201,8 @@ class A2C(Model):
         batch_size: Rows in one update with `return_steps`; `none` is `n_steps` × `n_envs`. Default: none.
         critic_net_arch: The widths of the hidden layers of the critic, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critic learns.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         env_copies: Whether copies of a `gym:` environment can be `shared` in a process, need `separate` ones, or must
@@ -428,6 +434,7 @@ class DQN(Model):
         action_noise: Any = ...,
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         double: bool = ...,
@@ -453,10 +460,12 @@ class DQN(Model):
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
         quantiles: int | None = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_update_interval: int = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -472,7 +481,7 @@ class DQN(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.0001.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 32.
         tau: The Polyak rate of target networks; 1 copies them. Default: 1.0.
         gamma: The discount for each step. Default: 0.99.
@@ -484,6 +493,8 @@ class DQN(Model):
             Default: relu.
         adapt_env: Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising
             wrappers.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         double: Let the online network pick the next action, and the target network value it. Default: False.
@@ -514,13 +525,16 @@ class DQN(Model):
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
         quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_update_interval: Environment steps between updates of the target network. Default: 10000.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -550,6 +564,7 @@ class SoftDQN(Model):
         action_noise: Any = ...,
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         double: bool = ...,
@@ -577,11 +592,13 @@ class SoftDQN(Model):
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
         quantiles: int | None = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_update_interval: int = ...,
         temperature: float = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -597,7 +614,7 @@ class SoftDQN(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.0001.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 32.
         tau: The Polyak rate of target networks; 1 copies them. Default: 1.0.
         gamma: The discount for each step. Default: 0.99.
@@ -609,6 +626,8 @@ class SoftDQN(Model):
             Default: relu.
         adapt_env: Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising
             wrappers.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         double: Let the online network pick the next action, and the target network value it. Default: False.
@@ -641,14 +660,17 @@ class SoftDQN(Model):
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
         quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_update_interval: Environment steps between updates of the target network. Default: 10000.
         temperature: The temperature (τ) of the policy softmax(Q̄/τ), in units of reward. Default: 0.03.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -678,6 +700,7 @@ class MunchausenDQN(Model):
         action_noise: Any = ...,
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         double: bool = ...,
@@ -705,11 +728,13 @@ class MunchausenDQN(Model):
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
         quantiles: int | None = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_update_interval: int = ...,
         temperature: float = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -725,7 +750,7 @@ class MunchausenDQN(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.0001.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 32.
         tau: The Polyak rate of target networks; 1 copies them. Default: 1.0.
         gamma: The discount for each step. Default: 0.99.
@@ -737,6 +762,8 @@ class MunchausenDQN(Model):
             Default: relu.
         adapt_env: Let Tallow adapt a `gym:` environment: seed all its generators, and take over its normalising
             wrappers.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         double: Let the online network pick the next action, and the target network value it. Default: False.
@@ -769,14 +796,17 @@ class MunchausenDQN(Model):
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
         quantiles: Learn this many quantiles of each action's return, in place of its mean; or `none`. Default: none.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_update_interval: Environment steps between updates of the target network. Default: 10000.
         temperature: The temperature (τ) of the policy softmax(Q̄/τ), in units of reward. Default: 0.03.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -807,6 +837,7 @@ class SAC(Model):
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         ent_coef: float | str = ...,
@@ -827,11 +858,13 @@ class SAC(Model):
         normalize: bool | Literal["auto"] = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_entropy: float | Literal["auto"] = ...,
         target_update_interval: int = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -847,7 +880,7 @@ class SAC(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.0003.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 256.
         tau: The Polyak rate of target networks; 1 copies them. Default: 0.005.
         gamma: The discount for each step. Default: 0.99.
@@ -861,6 +894,8 @@ class SAC(Model):
             wrappers.
         critic_net_arch: The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         ent_coef: The temperature (α), or `auto` to learn it. Default: auto.
@@ -886,15 +921,18 @@ class SAC(Model):
             `VecNormalize`, to images too. Default: False.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_entropy: The entropy that a learned temperature aims for; `auto` is −dim(A), or half of ln(actions).
             Default: auto.
         target_update_interval: Updates between moves of the target network. Default: 1.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -926,6 +964,7 @@ class SACV(Model):
         actor_uses_min_q: bool = ...,
         adapt_env: bool = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         ent_coef: float | str = ...,
@@ -946,11 +985,13 @@ class SACV(Model):
         normalize: bool | Literal["auto"] = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_entropy: float | Literal["auto"] = ...,
         target_update_interval: int = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -966,7 +1007,7 @@ class SACV(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.0003.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 256.
         tau: The Polyak rate of target networks; 1 copies them. Default: 0.005.
         gamma: The discount for each step. Default: 0.99.
@@ -981,6 +1022,8 @@ class SACV(Model):
             wrappers.
         critic_net_arch: The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         ent_coef: The temperature (α), or `auto` to learn it. Default: 0.2.
@@ -1006,15 +1049,18 @@ class SACV(Model):
             `VecNormalize`, to images too. Default: False.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_entropy: The entropy that a learned temperature aims for; `auto` is −dim(A), or half of ln(actions).
             Default: auto.
         target_update_interval: Updates between moves of the target network. Default: 1.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -1045,6 +1091,7 @@ class TD3(Model):
         activation: Literal["identity", "relu", "tanh", "leaky_relu", "elu", "silu", "gelu"] = ...,
         adapt_env: bool = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         env_copies: Literal["auto", "shared", "separate", "single"] = ...,
@@ -1065,11 +1112,13 @@ class TD3(Model):
         policy_delay: int = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_noise_clip: float = ...,
         target_policy_noise: float = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         warm_up_repetition: float = ...,
@@ -1085,7 +1134,7 @@ class TD3(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.001.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 100.
+        learning_starts: Environment steps before learning begins. Default: 100.
         batch_size: Transitions in one update. Default: 256.
         tau: The Polyak rate of target networks; 1 copies them. Default: 0.005.
         gamma: The discount for each step. Default: 0.99.
@@ -1099,6 +1148,8 @@ class TD3(Model):
             wrappers.
         critic_net_arch: The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         env_copies: Whether copies of a `gym:` environment can be `shared` in a process, need `separate` ones, or must
@@ -1124,14 +1175,17 @@ class TD3(Model):
         policy_delay: Critic updates for each update of the actor and the targets. Default: 2.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_noise_clip: The largest size of that noise. Default: 0.5.
         target_policy_noise: The standard deviation of the noise on the target action. Default: 0.2.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.
@@ -1163,6 +1217,7 @@ class XQC(Model):
         adapt_env: bool = ...,
         atoms: int = ...,
         critic_net_arch: Sequence[int] | None = ...,
+        critic_warm_up: int = ...,
         cuda_graphs: bool = ...,
         device: Any = ...,
         ent_coef: float | str = ...,
@@ -1184,10 +1239,12 @@ class XQC(Model):
         policy_delay: int = ...,
         priority_epsilon: float = ...,
         priority_exponent: float = ...,
+        random_warm_up: bool = ...,
         replay: Literal["uniform", "proportional", "rank"] = ...,
         seed: int | None = ...,
         stem: Literal["auto", "atari", "small", "grid", "flat"] = ...,
         target_entropy: float | Literal["auto"] = ...,
+        tether: int | None = ...,
         threads: int | Literal["auto"] = ...,
         train_freq_unit: Literal["step", "episode"] = ...,
         value_bound: float = ...,
@@ -1204,7 +1261,7 @@ class XQC(Model):
         """
         learning_rate: Adam's step size: a number, or `lin_X` to fall from X to 0. Default: 0.001.
         buffer_size: The most transitions kept, over all environments. Default: 1000000.
-        learning_starts: Environment steps of random actions before learning begins. Default: 5000.
+        learning_starts: Environment steps before learning begins. Default: 5000.
         batch_size: Transitions in one update. Default: 128.
         tau: The Polyak rate of target networks; 1 copies them. Default: 0.005.
         gamma: The discount for each step. Default: 0.99.
@@ -1219,6 +1276,8 @@ class XQC(Model):
         atoms: The number of returns to which a critic gives a chance. Default: 51.
         critic_net_arch: The widths of the hidden layers of critics, if those differ from `net_arch`; or `none`.
             Default: none.
+        critic_warm_up: Updates at the start after which the policy is put back, so that only its critics learn.
+            Default: 0.
         cuda_graphs: On CUDA, replay updates as captured graphs.
         device: `auto`, which is `cpu`, or `cuda` or `metal`.
         ent_coef: The temperature (α), or `auto` to learn it. Default: auto.
@@ -1245,14 +1304,17 @@ class XQC(Model):
         policy_delay: Updates of the critics for each one of the actor and the temperature. Default: 3.
         priority_epsilon: Added to each proportional priority. Default: 1e-06.
         priority_exponent: How strongly priorities count (α), from 0 to 1. Default: 0.6.
+        random_warm_up: Take those steps at random, or else as the policy explores. Default: True.
         replay: How transitions are drawn: `uniform`, `proportional` or `rank`. Default: uniform.
         seed: The root of all random streams.
         stem: The convolutions that read an image: `auto`, `atari`, `small`, `grid` or `flat`. Default: auto.
         target_entropy: The entropy that a learned temperature aims for; `auto` is −dim(A) / 2. Default: auto.
+        tether: Further updates in which its actions may differ from the first ones by a distance that grows to 1; or
+            `none`. Default: none.
         threads: The most threads, and Python workers, to use; `auto` is one for each core. Results do not depend on it.
         train_freq_unit: Which of those: `step` or `episode`. Default: step.
         value_bound: The largest of those, in scaled rewards. The smallest is its negative. Default: 5.0.
-        warm_up_repetition: The chance that such an action repeats the one before, which carries the warm-up further.
+        warm_up_repetition: The chance that a random action repeats the one before, which carries the warm-up further.
             Default: 0.0.
         policy_kwargs: `net_arch`, `activation_fn` and the like, as in Stable-Baselines3.
         verbose: 1 prints each row of the logs.

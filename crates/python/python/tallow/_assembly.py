@@ -205,7 +205,9 @@ class Assembly(Policy):
         if not all(type(new) is float and self._learner.adjust(key, new) for key, new in changes.items()):
             names = ("learned", "lanes", "buffer")[: 3 if self._learner.buffer_size[0] else 2]
             if lost := _storage.transfer({share: self._learner.save(share) for share in names}, heir):
-                raise Refusal(f"`{'`, `'.join(changes)}` cannot change while the replay buffer holds transitions: {lost}")
+                raise Refusal(
+                    f"`{'`, `'.join(changes)}` cannot change while the replay buffer holds transitions: {lost}"
+                )
             self._learner.swap(heir)
         self._settings |= json.loads(heir.settings)
 
