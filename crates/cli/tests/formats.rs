@@ -1,7 +1,7 @@
 //! `tests/formats/N` holds runs that were saved in version N of the formats. They must open for ever.
 //!
 //! Each was stopped at 120 steps. The program that saved it also wrote `scores.json`, from its policy, and
-//! `continued.safetensors`, by resuming it to 200 steps.
+//! `continued.safetensors`, by resuming it to 200 steps. `record.sh` does all that for a new version.
 
 #[path = "support/custom.rs"]
 mod custom;
@@ -54,8 +54,7 @@ fn assert_opens_whole(run: &Path, desk: &Desk) {
     };
     assert_scores_as_it_did();
     for (from, out) in [("run", "again"), ("run/policy.safetensors", "anew")] {
-        let line = format!("train --config run/config.toml --from {from} --steps 2 --out {out}");
-        desk.run(&line);
+        desk.run(&format!("train --config run/config.toml --from {from} --steps 2 --out {out}"));
     }
     // Without a summary, resuming writes the policy again from the checkpoint.
     std::fs::remove_file(desk.path("run/policy.safetensors")).unwrap();

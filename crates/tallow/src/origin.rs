@@ -31,6 +31,21 @@ pub(crate) struct Origin {
     pub notices: Vec<String>,
 }
 
+impl Job {
+    /// The job, with a `gym:` environment left unadapted if that of its origin was, as that decides its spaces.
+    pub(crate) fn adapted_as_its_origin(&self) -> Self {
+        let file =
+            self.from.as_ref().map(|path| if path.is_dir() { path.join(RunFolder::POLICY) } else { path.clone() });
+        // What is wrong with a file shows when it is opened in earnest.
+        let earlier = file.and_then(|file| PolicyFile::open_with(file, &self.modules).ok());
+        let mut job = self.clone();
+        if earlier.is_some_and(|file| file.env.name.starts_with("gym:") && !file.env.adapt) {
+            job.settings.entry("adapt_env").or_insert(false.into());
+        }
+        job
+    }
+}
+
 impl Origin {
     pub fn open(job: &Job, spaces: &Spaces) -> Result<Option<Self>> {
         let model = job.from.as_deref().filter(|path| SavedModel::is_at(path));

@@ -102,9 +102,10 @@ impl Job {
         make_maker: impl FnOnce(&EnvSpec, usize) -> Result<Maker>,
         wrap: impl FnOnce(Box<dyn Tunable>) -> A,
     ) -> Result<Prepared> {
-        let mut plan = Plan::checked(self)?;
+        let job = self.adapted_as_its_origin();
+        let mut plan = Plan::checked(&job)?;
         let (spec, eval_spec, threads, copies) =
-            (self.env_spec()?, self.eval_env_spec()?, plan.threads()?, plan.launch.env_copies);
+            (job.env_spec()?, job.eval_env_spec()?, plan.threads()?, plan.launch.env_copies);
         let mut maker = make_maker(&spec, threads)?.with_copies(copies);
         let eval_lanes = if spec == eval_spec { plan.eval_lanes() } else { 0 };
         let env = plan.open(&mut Training { maker: &mut maker, eval_lanes })?;
