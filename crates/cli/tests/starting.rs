@@ -118,6 +118,13 @@ fn a_run_repeats_from_its_config_and_resumes_without_its_origin() {
 }
 
 #[test]
+fn a_search_keeps_the_network_that_it_starts_from() {
+    let desk = Desk::new();
+    desk.run("train a2c CartPole-v1 --preset general --set activation=elu --steps 100 --out first");
+    assert!(!desk.run("tune auto CartPole-v1 --from first --trials 3 --steps 200 --out search").contains("failed"));
+}
+
+#[test]
 fn a_mismatch_names_the_part_that_differs() {
     let desk = Desk::new();
     desk.run("train sac Pendulum-v1 --preset none --set net_arch=[8] --steps 10 --out run");

@@ -36,7 +36,10 @@ impl Tune {
             let choice = job.clone().set("device", "cpu").prepare()?.choice;
             follow(choice.as_ref(), &mut job);
         }
-        let mut space = self.space.map_or_else(|| built_in_space(&job.algorithm), read_toml)?;
+        let mut space = self.space.as_ref().map_or_else(|| built_in_space(&job.algorithm), read_toml)?;
+        if job.from.is_some() && self.space.is_none() {
+            space.retain(|key, _| !["net_arch", "activation", "normalize"].contains(&key));
+        }
         for key in pinned.iter().filter(|key| space.remove(*key).is_some()) {
             say(format_args!("`{key}` stays as --set gives it, and is not searched"));
         }
