@@ -126,7 +126,7 @@ impl Encoder {
         let Some(stats) = self.stats.as_mut().filter(|stats| stats.count() > 0) else { return };
         let times = count.div_ceil(stats.count());
         let moments: Vec<_> = (0..stats.width()).map(|column| (stats.mean(column), stats.variance(column))).collect();
-        *stats = RunningStats::from_moments(times * stats.count(), moments.into_iter());
+        *stats = RunningStats::from_moments(times * stats.count(), moments);
         self.majorities.iter_mut().for_each(|majority| majority.lead = majority.lead.saturating_mul(times));
         self.refresh();
     }
