@@ -211,7 +211,7 @@ fn every_preset_is_valid_and_listed() {
         assert!(listing.contains(&preset.envs.join(", ")));
         for algorithm in &preset.algorithms {
             // Presets for Python environments are tried on a native one.
-            let stand_in = if algorithm.contains("dqn") { "Catch-v0" } else { "Pendulum-v1" };
+            let stand_in = if algorithm.contains("qn") { "Catch-v0" } else { "Pendulum-v1" };
             let env = tallow_envs::names().find(|name| *name == preset.envs[0]).unwrap_or(stand_in);
             let job = Job::new(algorithm, env).preset("none").config(preset.settings.clone()).unwrap();
             if preset.envs[0].starts_with("atari:") {
