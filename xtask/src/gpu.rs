@@ -10,8 +10,8 @@ use crate::shell::{cargo, root, run, target};
 use crate::toolchain::with_toolchain;
 
 const CUDA_PACKAGES: &str = "cuda-version=13.0 cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-dev cuda-driver-dev cuda-nvrtc-dev libcublas-dev libcurand-dev";
-/// conda-forge's Rust is older than the one that the crates require.
-const METAL_PACKAGES: &str = "rust=1.96 rust-std-aarch64-apple-darwin=1.96";
+/// conda-forge's Rust is older than the one that the crates require. A dependency's build script needs clang.
+const METAL_PACKAGES: &str = "rust=1.96 rust-std-aarch64-apple-darwin=1.96 clang";
 
 /// The test programs that also run on a GPU when they are built for one.
 pub const DEVICE_TESTS: [&str; 17] = [
@@ -46,7 +46,7 @@ fn for_cuda(verb: &str) -> Result<Command> {
 pub fn check() -> Result<()> {
     run(for_cuda("build")?.args(["--package", "tallow-cli"]))?;
     let (mut metal, prefix) = with_toolchain("metal", METAL_PACKAGES, cargo("check"))?;
-    run(metal.env("RUSTC", prefix.join("bin/rustc")).args([
+    run(metal.env("RUSTC", prefix.join("bin/rustc")).env("CC_aarch64_apple_darwin", "clang").args([
         "--ignore-rust-version",
         "--target",
         "aarch64-apple-darwin",
