@@ -2,6 +2,7 @@
 
 mod bench;
 mod ci;
+mod cross;
 mod gpu;
 mod python;
 mod shell;
@@ -20,6 +21,7 @@ usage: cargo xtask VERB
   test [--python] [--learning] [--device D] the tests; add those against Python packages, of the presets, or on a GPU
   ci                                        formatting, lints, and `test --python`
   wasm                                      build tallow-policy for WebAssembly
+  cross [arm|windows]                       run on Arm Linux and Windows under emulators; with neither, also `gpu check`
   gpu check                                 build the CUDA back end and type-check the Metal one
   gpu pack                                  pack the CUDA tests and benchmarks for a machine without Rust";
 
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
         Some(("test", rest)) => test::run(rest),
         Some(("ci", [])) => ci::run(),
         Some(("wasm", [])) => wasm::run(),
+        Some(("cross", rest)) => cross::run(rest),
         Some(("gpu", [job])) if job == "check" => gpu::check(),
         Some(("gpu", [job])) if job == "pack" => gpu::pack(),
         Some(("help" | "--help" | "-h", _)) => {

@@ -255,6 +255,11 @@ fn mask_of<S: Simd>(values: &[f32]) -> u64 {
             }
         }
     }
+    // On Arm the compiler makes vector instructions of this.
+    while let Some((block, later)) = rest.split_first_chunk::<16>() {
+        let bits = (0..16).fold(0, |bits, bit| bits + if block[bit] == 0.0 { 0 } else { 1_u32 << bit });
+        (mask, rest) = (mask | u64::from(bits) << (values.len() - rest.len()), later);
+    }
     for (bit, &value) in (values.len() - rest.len()..).zip(rest) {
         mask |= u64::from(value != 0.0) << bit;
     }

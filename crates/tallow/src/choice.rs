@@ -31,7 +31,10 @@ impl Choice {
     }
 
     pub(crate) fn for_demonstrations() -> Self {
-        Self { algorithm: "ppo", reason: "it keeps a cloned policy best".into() }
+        Self {
+            algorithm: "ppo",
+            reason: "it clones any kind of action, and needs no rewards among the demonstrations".into(),
+        }
     }
 
     /// The choice for a run of `steps` steps.
