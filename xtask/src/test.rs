@@ -3,9 +3,6 @@ use anyhow::Result;
 use crate::shell::{Usage, cargo, device_features, flag_value, run as run_command};
 use crate::{gpu, python};
 
-/// The Python package's tests are in Python.
-const IN_RUST: [&str; 3] = ["--workspace", "--exclude", "tallow-python"];
-
 pub fn run(args: &[String]) -> Result<()> {
     let (device, has) = (flag_value(args, "--device"), |flag| args.iter().any(|arg| arg == flag));
     let is_known = |arg: &str| {
@@ -22,11 +19,12 @@ pub fn run(args: &[String]) -> Result<()> {
         None => {}
     }
 
-    run_command(cargo("test").args(IN_RUST))?;
+    // The Python package has no tests in Rust. Selecting it gives dependencies the features that its wheel needs.
+    run_command(cargo("test").arg("--workspace"))?;
     if has("--python") {
         let (interpreter, ignored) =
             (python::for_tests()?, ["--test", "python*", "--test", "formats", "--", "--ignored"]);
-        run_command(cargo("test").args(IN_RUST).args(ignored).env("TALLOW_PYTHON", &interpreter))?;
+        run_command(cargo("test").arg("--workspace").args(ignored).env("TALLOW_PYTHON", &interpreter))?;
         python::install_wheel(&interpreter, "dev")?;
         let pytest = ["pytest", "--quiet", "-p", "no:cacheprovider", "crates/python/tests"];
         run_command(python::module(&interpreter, &pytest).env_remove("TALLOW_PYTHON"))?;
