@@ -56,26 +56,31 @@ fn shortened(line: &str) -> String {
     format!("{} {flag} {value}", words.join(" "))
 }
 
+/// Runs the commands of one page, and counts them.
+fn follow(page: &Path) -> usize {
+    let (text, desk, mut commands) = (std::fs::read_to_string(page).unwrap(), desk_with_short_sweeps(), 0);
+    for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+        // A block that names no file uses the Python package, whose own tests run it.
+        if let Some(name) =
+            code.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|_| language == "python")
+        {
+            desk.write(name, code);
+        }
+        let lines = code.lines().filter(|_| language == "sh").filter_map(|line| line.split(" #").next());
+        for line in lines.filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start))) {
+            desk.run(&shortened(line));
+            commands += 1;
+        }
+    }
+    commands
+}
+
 #[test]
 #[ignore = "needs Python"]
 fn the_commands_in_the_manual_work() {
     let pages = root().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut commands = 0;
-    for page in pages.filter(|path| path.extension() == Some("md".as_ref())).chain([root().join("README.md")]) {
-        let (text, desk) = (std::fs::read_to_string(page).unwrap(), desk_with_short_sweeps());
-        for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
-            // A block that names no file uses the Python package, whose own tests run it.
-            if let Some(name) =
-                code.lines().next().and_then(|line| line.strip_prefix("# ")).filter(|_| language == "python")
-            {
-                desk.write(name, code);
-            }
-            let lines = code.lines().filter(|_| language == "sh").filter_map(|line| line.split(" #").next());
-            for line in lines.filter(|line| !NOT_RUN.iter().any(|start| line.starts_with(start))) {
-                desk.run(&shortened(line));
-                commands += 1;
-            }
-        }
-    }
+    let pages = pages.filter(|path| path.extension() == Some("md".as_ref())).chain([root().join("README.md")]);
+    let readers: Vec<_> = pages.map(|page| std::thread::spawn(move || follow(&page))).collect();
+    let commands: usize = readers.into_iter().map(|reader| reader.join().unwrap()).sum();
     assert!(commands >= 20, "{commands}");
 }

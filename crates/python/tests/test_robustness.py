@@ -41,6 +41,8 @@ def test_ctrl_c_ends_an_update_or_an_evaluation_that_would_never_end(script):
     printed = script("""
         import os, signal, threading, tallow
 
+        # A shell's background jobs start with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         model = tallow.PPO("MlpPolicy", "CartPole-v1", n_steps=64, n_epochs=10**9, learning_rate=1e-9)
         for work in (
             lambda: model.learn(64),
