@@ -75,7 +75,7 @@ impl System {
         found.map(|_| Command::new(self.compiler)).with_context(|| format!("this needs Debian's {DEBIAN}"))
     }
 
-    /// A command that builds as a user's own project does by default: with no dependency optimised.
+    /// A command that builds with few dependencies optimised, as a user's own project does.
     fn cargo(&self, verb: &str) -> Result<Command> {
         self.compiler()?;
         let (mut cargo, prefix) = with_toolchain("cross", PACKAGES, Command::new("cargo"))?;
